@@ -1,0 +1,6 @@
+"""Measurements beside their baselines. Each module with a `main(arguments)` is one benchmark."""
+
+import os
+from pathlib import Path
+
+SHARED = Path(os.environ.get("OMOP_GRAM_SHARED", Path(__file__).resolve().parents[2] / "shared"))
