@@ -1,0 +1,1 @@
+"""Lab mapping: tables in, tables out."""
