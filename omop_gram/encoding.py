@@ -1,0 +1,16 @@
+"""Bytes to text, in the encodings that editors and spreadsheets save."""
+
+from charset_normalizer import from_bytes
+
+from omop_gram.errors import InputError
+
+
+def encoding_of(content: bytes, name: str) -> str:
+    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "utf_16_le", "cp1252"], threshold=1).best()
+    if match is None:
+        raise InputError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
+    return match.encoding
+
+
+def decode(content: bytes, name: str) -> str:
+    return content.decode(encoding_of(content, name)).removeprefix("\ufeff")

@@ -1,0 +1,132 @@
+"""Text as numbers and dates. A spelling that can be read in two ways is settled by the file's other cells, or refused."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NoReturn
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from omop_gram.errors import InputError
+
+NO_VALUE = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"])
+# From here up, a spreadsheet saves a rounded exponent in place of the digits.
+EXACT_IN_SPREADSHEETS = 10**11
+
+_SURELY_DECIMAL = r"^\s*[-+]?(0{mark}\d+|\d{{4,}}{mark}\d+|[\d{other}\s\pZ]*\d{mark}(\d\d?|\d{{4,}})|[\d{other}]+{other}\d+{mark}\d+)([eE][-+]?\d+)?\s*$"  # noqa: E501
+_NUMBER = r"[-+]?((\d{{1,3}}({other}\d{{3}})+|\d+)({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?"
+_SLASHED = r"^\s*(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]\d{4}"
+_DAY_AND_TIME = (
+    r"^(?P<day>.+?)(?:[T ]+(?P<time>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?) ?(?:Z|UTC|[-+][\d:]+)?)?$"
+)
+_DAY_FORMATS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%d%b%Y")
+
+
+@dataclass
+class Spelling:
+    """How one file writes numbers and dates, as far as it has shown."""
+
+    file: str
+    separator: str = ","
+    day_first: bool | None = None
+    private: bool = False  # Errors show the shape of a value, not the value.
+    decimal_mark: str | None = None
+
+    def learn(self, numbers: Iterable[pa.Array], dates: Iterable[pa.Array] = ()) -> None:
+        numbers = list(numbers)
+        if self.decimal_mark is None and any(_any(pc.match_substring(column, ",")) for column in numbers):
+            seen = [mark for mark in ".," if any(_any(_surely_decimal(column, mark)) for column in numbers)]
+            self.decimal_mark = seen[0] if len(seen) == 1 else "," if not seen and self.separator == ";" else None
+        for column in dates if self.day_first is None else ():
+            parts = pc.extract_regex(pc.unique(column), _SLASHED).drop_null()
+            for position, day_first in (("first", True), ("second", False)):
+                if _any(pc.greater(parts.field(position).cast(pa.int8()), 12)):
+                    self.day_first = day_first
+
+    def typed(self, cells: pa.Array, declared: pa.DataType, column: str, rows: np.ndarray) -> pa.Array:
+        cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        if declared == pa.string():
+            return cells
+        if (quick := self._plainly_typed(cells, declared)) is not None:
+            return quick
+        encoded = pc.dictionary_encode(cells)
+        texts = pc.utf8_trim_whitespace(pc.utf8_normalize(encoded.dictionary, "NFKC"))
+        texts = pc.if_else(pc.is_in(pc.utf8_lower(texts), NO_VALUE), None, texts).to_pandas()
+        try:
+            values = self._dates(texts) if pa.types.is_temporal(declared) else self._numbers(texts, declared)
+        except _UnreadableError as error:
+            position, cause = error.args
+            shown = encoded.dictionary[position].as_py()[:40]
+            shown = "shaped like " + re.sub(r"[^\W\d]", "a", re.sub(r"\d", "9", shown)) if self.private else repr(shown)
+            row = rows[pc.index(encoded.indices, position).as_py()]
+            raise InputError(f"{self.file}, row {row}, column {column}: the value {shown} {cause}.") from None
+        return values.cast(declared, safe=False).take(encoded.indices)
+
+    def _plainly_typed(self, cells: pa.Array, declared: pa.DataType) -> pa.Array | None:
+        if self.decimal_mark == "," and pa.types.is_floating(declared):
+            return None
+        try:
+            if pa.types.is_temporal(declared):
+                return cells.cast(pa.timestamp("us")).cast(declared, safe=False)
+            values = cells.cast(declared)
+        except pa.ArrowInvalid:
+            return None
+        return None if _any(pc.invert(pc.is_finite(values))) else values
+
+    def _numbers(self, texts: pd.Series, declared: pa.DataType) -> pa.Array:
+        mark = self.decimal_mark or "."
+        other = "," if mark == "." else "."
+        number = re.compile(_NUMBER.format(mark=re.escape(mark), other=re.escape(other)))
+        values: list[float | int | None] = [None] * len(texts)
+        for position, text in texts.dropna().items():
+            text = re.sub(r"(?<=\d)[ '](?=\d{3}\b)", "", text).replace("\u2212", "-")
+            if "," in text and self.decimal_mark is None and re.fullmatch(r"[-+\d,.]+", text):
+                _refuse(position, "has a comma that may mark decimals or thousands. Save plain numbers, like 1234.5")
+            if not number.fullmatch(text):
+                _refuse(position, "is not a number")
+            value = Decimal(text.replace(other, "").replace(mark, "."))
+            if pa.types.is_floating(declared) and value.adjusted() < 308:
+                values[position] = float(value)
+            elif "e" in text.lower() and abs(value) >= EXACT_IN_SPREADSHEETS:
+                _refuse(position, "was rounded, as spreadsheets do to long ids. Export the file again")
+            elif abs(value) >= 2**63 or value % 1:
+                _refuse(position, "is not a whole number of at most 64 bits")
+            else:
+                values[position] = int(value)
+        return pa.array(values, declared)
+
+    def _dates(self, texts: pd.Series) -> pa.Array:
+        parts = texts.astype(object).str.extract(_DAY_AND_TIME)  # An offset is dropped: the local clock counts.
+        order = {None: [], True: ["%d/%m/%Y", "%d-%m-%Y"], False: ["%m/%d/%Y", "%m-%d-%Y"]}[self.day_first]
+        days = pd.Series(pd.NaT, texts.index, "datetime64[us]")
+        for day_format in (*_DAY_FORMATS, *order):
+            unread = parts.day[days.isna() & (parts.day.str.len() >= 8)]
+            days[unread.index] = pd.to_datetime(unread, format=day_format, errors="coerce")
+        clock = pd.to_datetime("2000-01-01 " + parts.time.fillna("0:00").astype(str), format="mixed", errors="coerce")
+        moments = days + (clock - pd.Timestamp("2000-01-01"))
+        for position, text in texts[moments.isna() & texts.notna()].items():
+            if self.day_first is None and re.match(_SLASHED, text):
+                _refuse(position, "may have its day or its month first. Say which with --date-order")
+            _refuse(position, "is not a date with a four-digit year, like 2024-01-31")
+        return pa.array(moments)
+
+
+class _UnreadableError(Exception):
+    pass
+
+
+def _refuse(position: int, cause: str) -> NoReturn:
+    raise _UnreadableError(position, cause)
+
+
+def _surely_decimal(cells: pa.Array, mark: str) -> pa.Array:
+    other = "," if mark == "." else r"\."
+    return pc.match_substring_regex(cells, _SURELY_DECIMAL.format(mark=re.escape(mark), other=other))
+
+
+def _any(flags: pa.Array) -> bool:
+    return bool(pc.any(flags).as_py())
