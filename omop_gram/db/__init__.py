@@ -1,0 +1,47 @@
+"""Which database: opens a URL, and renders and runs sql/. Only this package knows an engine's name."""
+
+import time
+
+from omop_gram.db.database import Database, Rows
+from omop_gram.db.templates import Sql, TableName
+from omop_gram.errors import InputError, UnreachableError
+
+__all__ = ["Database", "Rows", "Sql", "TableName", "open_database"]
+
+RETRY_PAUSES = (0.5, 1, 2)
+
+
+def open_database(dsn: str, *, read_only: bool = False, create: bool = True) -> Database:
+    """`read_only` lets other readers share a database file; `create` makes a missing one."""
+    for pause in RETRY_PAUSES:
+        try:
+            return _open(dsn, read_only, create)
+        except UnreachableError:
+            time.sleep(pause)
+    return _open(dsn, read_only, create)
+
+
+def _open(dsn: str, read_only: bool, create: bool) -> Database:
+    scheme, _, rest = dsn.partition("://")
+    if scheme == "duckdb" and rest[:1] in ("", "/"):
+        from omop_gram.db.duckdb import DuckDB
+
+        return DuckDB(rest[1:], read_only=read_only, create=create)
+
+    import sqlalchemy
+
+    try:
+        url = sqlalchemy.make_url(dsn)
+    except (sqlalchemy.exc.ArgumentError, ValueError):
+        url = None
+    # An unescaped @ would put the end of the password in the host's name, which errors print.
+    if url is None or "@" in f"{url.host}{url.database}" or scheme == "duckdb":
+        raise InputError(
+            "The DSN is not a URL such as duckdb:///warehouse.duckdb or postgresql://user:password@host/database. "
+            "In a password, write @ as %40."
+        )
+    if url.get_backend_name() in ("postgresql", "postgres"):
+        from omop_gram.db.postgresql import PostgreSQL
+
+        return PostgreSQL(url)
+    raise InputError(f"The DSN's engine, {url.get_backend_name()}, is not supported. Use duckdb or postgresql.")

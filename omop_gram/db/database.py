@@ -1,0 +1,128 @@
+"""What the rest of the program may ask of any engine. Arrow tables with declared schemas cross this boundary."""
+
+import logging
+import time
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+import pyarrow as pa
+
+from omop_gram.db.templates import Sql, TableName, render
+from omop_gram.errors import OmopGramError
+
+log = logging.getLogger(__name__)
+
+BATCH_ROWS = 500_000
+Rows = pa.Table | Iterable[pa.RecordBatch]
+_CATALOG = pa.schema([(name, pa.string()) for name in ("table_schema", "table_name", "column_name", "data_type")])
+
+
+class Database(ABC):
+    """A statement is the name of a template in sql/, with its parameters, or SQL that `render` returned."""
+
+    engine: str
+    location: str  # Safe to print: it holds no password.
+    default_schema: tuple[str, ...]
+
+    @abstractmethod
+    def _execute(self, sql: str) -> None: ...
+
+    @abstractmethod
+    def _batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]: ...
+
+    @abstractmethod
+    def _insert(self, table: TableName, batch: pa.RecordBatch) -> None: ...
+
+    @abstractmethod
+    def _explained(self) -> AbstractContextManager[None]:
+        """Turns the driver's errors into ours, without the passwords and values that they may quote."""
+
+    @abstractmethod
+    def transaction(self, *, snapshot: bool = False) -> AbstractContextManager[None]:
+        """All or nothing; an inner one joins the outer one. With `snapshot`, every query sees the same rows."""
+
+    @abstractmethod
+    def lock(self, name: str) -> AbstractContextManager[None]:
+        """Keeps other processes from taking the same lock. It ends with the process, so it never goes stale."""
+
+    @abstractmethod
+    def may(self, privilege: str, table: TableName) -> bool:
+        """Whether the account may SELECT, INSERT, UPDATE or DELETE in the table, or CREATE it."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def render(self, statement: str, /, **parameters: Any) -> Sql:
+        return statement if isinstance(statement, Sql) else render(statement, engine=self.engine, **parameters)
+
+    def execute(self, statement: str, /, **parameters: Any) -> None:
+        with self._running(statement):
+            self._execute(str(self.render(statement, **parameters)))
+
+    def batches(self, statement: str, schema: pa.Schema, /, **parameters: Any) -> Generator[pa.RecordBatch]:
+        """Streams the columns that `schema` names. Read to the end before the next statement."""
+        with self._running(statement):
+            yield from self._batches(str(self.render(statement, **parameters)), schema)
+
+    def query(self, statement: str, schema: pa.Schema, /, **parameters: Any) -> pa.Table:
+        return pa.Table.from_batches(self.batches(statement, schema, **parameters), schema)
+
+    def count(self, statement: str, /, **parameters: Any) -> int:
+        """The single figure of a statement whose one column is `n`."""
+        return self.query(statement, pa.schema([("n", pa.int64())]), **parameters)["n"][0].as_py() or 0
+
+    def insert(self, table: TableName, rows: Rows) -> None:
+        for batch in rows.to_batches(BATCH_ROWS) if isinstance(rows, pa.Table) else rows:
+            with self._explained():
+                self._insert(table, batch)
+
+    def create_schema(self, schema: tuple[str, ...]) -> None:
+        # PostgreSQL wants the right to create schemas even for one that exists.
+        if not self.count("common/schema_count", schema=schema):
+            self.execute("common/create_schema", schema=TableName(schema[:-1], schema[-1]))
+
+    def create(self, table: TableName, schema: pa.Schema) -> None:
+        self.execute("common/create_table", table=table, columns=list(schema))
+
+    def schema_path(self, name: str | None) -> tuple[str, ...]:
+        """Reads `schema` or `catalog.schema`, as a user gives it."""
+        if not name:
+            return self.default_schema
+        parts = tuple(name.split(".", 1))
+        return self.default_schema[: -len(parts)] + parts
+
+    def tables(self, schema: tuple[str, ...]) -> dict[TableName, dict[str, str]]:
+        """The tables and views in a schema, each with its columns' SQL types, all spelled as stored."""
+        rows = self.query("common/catalog", _CATALOG, schema=schema).to_pylist()
+        exact = [row for row in rows if row["table_schema"] == schema[-1]]
+        tables: dict[TableName, dict[str, str]] = {}
+        for row in exact or rows:
+            table = TableName((*schema[:-1], row["table_schema"]), row["table_name"])
+            tables.setdefault(table, {})[row["column_name"]] = row["data_type"].upper()
+        return tables
+
+    @contextmanager
+    def staged(self, rows: Rows | Sql, schema: pa.Schema | None = None) -> Iterator[TableName]:
+        """A temporary table of Arrow rows (a stream needs `schema`) or of a rendered query's rows."""
+        table = TableName((), f"omop_gram_{uuid.uuid4().hex[:12]}")
+        try:
+            if isinstance(rows, Sql):
+                self.execute("common/create_table_as", table=table, query=rows)
+            else:
+                self.create(table, rows.schema if isinstance(rows, pa.Table) else schema)
+                self.insert(table, rows)
+            self.execute("common/analyze", table=table)
+            yield table
+        finally:
+            with suppress(OmopGramError):  # A failed transaction or a lost connection drops it anyway.
+                self.execute("common/drop_table", table=table)
+
+    @contextmanager
+    def _running(self, statement: str) -> Iterator[None]:
+        start = time.perf_counter()
+        with self._explained():
+            yield
+        log.debug("%s took %.2f s", "A query" if isinstance(statement, Sql) else statement, time.perf_counter() - start)

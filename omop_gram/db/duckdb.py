@@ -1,0 +1,88 @@
+"""The embedded engine."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+
+from omop_gram.db.database import BATCH_ROWS, Database
+from omop_gram.db.templates import TableName
+from omop_gram.errors import InputError, OmopGramError, UnreachableError
+
+
+class DuckDB(Database):
+    engine = "duckdb"
+
+    def __init__(self, path: str, *, read_only: bool, create: bool) -> None:
+        self.location = path = os.path.expanduser(path or ":memory:")  # noqa: PTH111
+        exists = Path(path).is_file()
+        if path != ":memory:" and not exists:
+            if not create:
+                raise InputError(f"There is no DuckDB file {path}. Check --dsn, or make one with `omop-gram load`.")
+            if not Path(path).parent.is_dir():
+                raise InputError(f"There is no folder {Path(path).parent} for the DuckDB file.")
+        self._read_only = exists and (read_only or not os.access(path, os.W_OK))
+        self._in_transaction = False
+        with self._explained():
+            self._connection = duckdb.connect(path, read_only=self._read_only)
+            self._execute("SET autoinstall_known_extensions = false; SET enable_progress_bar = false")
+            self.default_schema = self._connection.execute("SELECT current_database(), current_schema()").fetchall()[0]
+
+    def _execute(self, sql: str) -> None:
+        self._connection.execute(sql).fetchall()
+
+    def _batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        with self._connection.sql(sql).to_arrow_reader(BATCH_ROWS) as reader:
+            for batch in reader:
+                yield batch.select(schema.names).cast(schema)
+
+    def _insert(self, table: TableName, batch: pa.RecordBatch) -> None:
+        self._connection.register("arriving", pa.Table.from_batches([batch]))
+        self.execute("common/insert_from", table=table, columns=batch.schema.names, rows=TableName((), "arriving"))
+        self._connection.unregister("arriving")
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            cause = str(error).splitlines()[0]
+            if "lock" in cause.lower() and isinstance(error, duckdb.IOException):
+                raise UnreachableError(f"{self.location} is locked by another program.") from None
+            if "not a valid DuckDB" in cause or "read-only mode" in cause:
+                raise InputError(f"{self.location}: {cause}") from None
+            if isinstance(error, duckdb.DataError | duckdb.IntegrityError):
+                cause = f"a value does not fit its column's type or constraints ({cause.partition(':')[0]})"
+            raise OmopGramError(f"{self.location}: {cause}") from None
+
+    @contextmanager
+    def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
+        if self._in_transaction:
+            yield
+            return
+        self._connection.begin()
+        self._in_transaction = True
+        try:
+            yield
+        except BaseException:
+            self._connection.abort()
+            self._connection.rollback()
+            raise
+        else:
+            with self._explained():
+                self._connection.commit()
+        finally:
+            self._in_transaction = False
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        yield  # DuckDB's own file lock already keeps other writers out.
+
+    def may(self, privilege: str, table: TableName) -> bool:
+        return privilege == "SELECT" or os.access(self.location, os.W_OK) or self.location == ":memory:"
+
+    def close(self) -> None:
+        self._connection.close()

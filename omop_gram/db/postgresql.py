@@ -1,0 +1,150 @@
+"""PostgreSQL through SQLAlchemy and psycopg. Rows move by COPY, in both directions."""
+
+import io
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import cast
+
+import psycopg
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy
+from pyarrow import csv
+
+from omop_gram.db.database import Database
+from omop_gram.db.templates import Sql, TableName
+from omop_gram.errors import InputError, OmopGramError, UnreachableError
+
+CHUNK_BYTES = 32 << 20
+LOCK_WAIT = "5s"
+_LOST_OR_BUSY = ("08", "40", "53300", "55P03", "57P")  # SQLSTATE prefixes
+_REFUSED_AT_LOGIN = ("authentication failed", "does not exist", "no password supplied", "pg_hba.conf")
+
+
+class PostgreSQL(Database):
+    engine = "postgresql"
+
+    def __init__(self, url: sqlalchemy.URL) -> None:
+        self.location = f"PostgreSQL database {url.database or ''}".strip()
+        defaults = {"connect_timeout": "10", "application_name": "omop-gram", "client_encoding": "utf8"}
+        url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
+        with self._explained():
+            # Without a pool's wrapping, psycopg's own transactions and COPY are used directly.
+            engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT")
+            self._pooled = engine.raw_connection()
+            self._connection = cast(psycopg.Connection, self._pooled.driver_connection)
+            self._connection.prepare_threshold = None
+            self._execute("SET standard_conforming_strings = on; SET DateStyle = ISO; SET extra_float_digits = 3")
+            self._execute("SET jit = off")  # Compiling wide aggregates takes longer than it saves.
+            (schema,) = self._connection.execute("SELECT current_schema()").fetchall()[0]
+        self.default_schema = (schema or "public",)
+
+    def schema_path(self, name: str | None) -> tuple[str, ...]:
+        path = super().schema_path(name)
+        if len(path) == 2 and path[0] != self._connection.info.dbname:
+            raise InputError(f"The schema {name} is in another database than the connection's.")
+        if len(path[-1].encode()) > 63:
+            raise InputError(f"The schema name {name} is longer than PostgreSQL's 63 bytes.")
+        return path[-1:]
+
+    def _execute(self, sql: str) -> None:
+        self._connection.execute(sql.encode())
+
+    def _batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        statement = self.render("common/copy_out", query=Sql(sql), columns=list(schema))
+        chunk = bytearray()
+        with self._connection.cursor().copy(statement.encode()) as copy:
+            for row in copy:
+                chunk += row
+                if len(chunk) > CHUNK_BYTES:
+                    yield from _parsed(bytes(chunk), schema)
+                    chunk.clear()
+        if chunk:
+            yield from _parsed(bytes(chunk), schema)
+
+    def _insert(self, table: TableName, batch: pa.RecordBatch) -> None:
+        text = io.BytesIO()
+        flat = [_array_literals(column) if pa.types.is_list(column.type) else column for column in batch.columns]
+        csv.write_csv(pa.record_batch(flat, batch.schema.names), text, csv.WriteOptions(include_header=False))
+        statement = self.render("common/copy_in", table=table, columns=batch.schema.names)
+        with self._connection.cursor().copy(statement.encode()) as copy:
+            copy.write(text.getbuffer())
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlalchemy.exc.DBAPIError as error:
+            raise self._error(cast(psycopg.Error, error.orig)) from None
+        except psycopg.Error as error:
+            raise self._error(error) from None
+
+    def _error(self, error: psycopg.Error) -> OmopGramError:
+        state = error.sqlstate or ""
+        cause = error.diag.message_primary or str(error).splitlines()[0]
+        if isinstance(error, psycopg.DataError):
+            cause = f"a value does not fit its column's type ({type(error).__name__})"
+        message = f"{self.location}: {cause}"
+        if state in ("42501", "25006") or (not state and any(words in cause for words in _REFUSED_AT_LOGIN)):
+            return InputError(message)
+        if state.startswith(_LOST_OR_BUSY) or (not state and isinstance(error, psycopg.OperationalError)):
+            return UnreachableError(message)
+        return OmopGramError(message)
+
+    @contextmanager
+    def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
+        outermost = self._connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
+        with self._explained(), self._connection.transaction():
+            if snapshot and outermost:
+                self._execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        key = zlib.crc32(f"omop-gram {name}".encode())
+        with self.transaction():
+            self._execute(f"SET LOCAL lock_timeout = '{LOCK_WAIT}'")
+            try:
+                self._execute(f"SELECT pg_advisory_lock({key})")
+            except psycopg.errors.LockNotAvailable:
+                raise UnreachableError(f"{self.location} is locked: another omop-gram run is using {name}.") from None
+        try:
+            yield
+        finally:
+            with suppress(psycopg.Error):  # A lost connection has released it.
+                self._execute(f"SELECT pg_advisory_unlock({key})")
+
+    def may(self, privilege: str, table: TableName) -> bool:
+        return bool(self.count("common/privilege", privilege=privilege, table=table))
+
+    def close(self) -> None:
+        self._pooled.invalidate()
+
+
+def _parsed(chunk: bytes, schema: pa.Schema) -> list[pa.RecordBatch]:
+    table = csv.read_csv(
+        pa.py_buffer(chunk),
+        csv.ReadOptions(column_names=schema.names, block_size=len(chunk) + 1),
+        csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False),
+        csv.ConvertOptions(
+            column_types={field.name: pa.string() if pa.types.is_list(field.type) else field.type for field in schema},
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+            true_values=["t"],
+            false_values=["f"],
+        ),
+    )
+    columns = [_lists(table[field.name]) if pa.types.is_list(field.type) else table[field.name] for field in schema]
+    return pa.table(columns, schema.names).cast(schema).to_batches()
+
+
+def _lists(literals: pa.ChunkedArray) -> pa.ChunkedArray:
+    """`{1,2}` as a list of texts. Only arrays of numbers cross."""
+    items = pc.utf8_trim(literals, "{}")
+    return pc.if_else(pc.equal(items, ""), pa.scalar([], pa.list_(pa.string())), pc.split_pattern(items, ","))
+
+
+def _array_literals(lists: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise("{", pc.binary_join(lists.cast(pa.list_(pa.string())), ","), "}", "")

@@ -1,0 +1,2 @@
+-- One more column, null in every row.
+ALTER TABLE {{ table }} ADD COLUMN {{ column.name | name }} {{ column.type }}

@@ -1,0 +1,2 @@
+-- Planner statistics for a table that was just filled.
+ANALYZE {{ table }}

@@ -1,0 +1,2 @@
+-- PostgreSQL's bulk way in.
+COPY {{ table }} ({{ columns | names }}) FROM STDIN (FORMAT CSV)

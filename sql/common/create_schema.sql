@@ -1,0 +1,2 @@
+-- An empty schema.
+CREATE SCHEMA IF NOT EXISTS {{ schema }}

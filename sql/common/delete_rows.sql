@@ -1,0 +1,3 @@
+-- Removes the rows of a table that match.
+DELETE FROM {{ table }}
+{% include "common/matching.sql" %}

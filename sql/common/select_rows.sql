@@ -1,0 +1,3 @@
+-- The rows of a table that match.
+SELECT {{ columns | names }} FROM {{ table }} AS stored
+{% include "common/matching.sql" %}
