@@ -1,0 +1,200 @@
+"""Our own tables. A run publishes its output in one transaction, so a reader never sees half of it."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from omop_gram.db import Database, TableName
+from omop_gram.errors import InputError, OmopGramError
+
+Output = pd.DataFrame | pa.Table | TableName
+
+
+@dataclass(frozen=True)
+class ResultTable:
+    name: str
+    schema: pa.Schema
+    format_version: int = 1
+
+    def arrow(self, rows: pd.DataFrame | pa.Table) -> pa.Table:
+        if not len(rows):
+            return self.schema.empty_table()
+        if isinstance(rows, pd.DataFrame):
+            return pa.table([_column(rows[column.name], column.type) for column in self.schema], self.schema)
+        return rows.select(self.schema.names).cast(self.schema)
+
+
+def _column(values: pd.Series, declared: pa.DataType) -> pa.Array:
+    if values.isna().all():
+        return pa.nulls(len(values), declared)
+    return pa.array(values, from_pandas=True).cast(declared)
+
+
+def as_frame(table: pa.Table) -> pd.DataFrame:
+    """Integers with nulls stay integers: 64-bit ids do not survive a float."""
+    frame = table.to_pandas(date_as_object=False)
+    for name in table.column_names:
+        if pa.types.is_integer(table[name].type) and table[name].null_count:
+            frame[name] = table[name].to_pandas(types_mapper=lambda _: pd.Int64Dtype())
+    return frame
+
+
+TABLE_FORMAT = ResultTable("table_format", pa.schema([("table_name", pa.string()), ("format_version", pa.int64())]))
+RUN = ResultTable(
+    "run",
+    pa.schema(
+        [
+            ("run_id", pa.int64()),
+            ("command", pa.string()),
+            ("status", pa.string()),
+            ("started_at", pa.timestamp("us")),
+            ("finished_at", pa.timestamp("us")),
+            ("error", pa.string()),
+        ]
+    ),
+)
+
+
+@dataclass
+class Run:
+    """Collects output, which is published when the `with` block ends well. A `run_id` column is filled in."""
+
+    id: int
+    outputs: list[tuple[ResultTable, Output, Mapping[str, Any] | None]] = field(default_factory=list)
+
+    def replace(self, table: ResultTable, rows: Output, **where: Any) -> None:
+        """Takes the place of the table's rows, or of those whose columns hold the given values."""
+        self.outputs.append((table, self._stamped(table, rows), where))
+
+    def append(self, table: ResultTable, rows: Output) -> None:
+        self.outputs.append((table, self._stamped(table, rows), None))
+
+    def _stamped(self, table: ResultTable, rows: Output) -> Output:
+        if isinstance(rows, pd.DataFrame) and "run_id" in table.schema.names and "run_id" not in rows:
+            return rows.assign(run_id=self.id)
+        return rows
+
+
+class Results:
+    def __init__(self, db: Database, schema: str) -> None:
+        self.db = db
+        self.schema = db.schema_path(schema)
+        self._run_id: int | None = None
+
+    def name(self, table: ResultTable | str) -> TableName:
+        return TableName(self.schema, table if isinstance(table, str) else table.name)
+
+    def exists(self, table: ResultTable) -> bool:
+        """Refuses a table of that name that is not ours, or that a newer release wrote."""
+        present = {stored.name for stored in self.db.tables(self.schema) if stored.schema == self.schema}
+        if table.name not in present:
+            return False
+        formats = self._select(TABLE_FORMAT, table_name=table.name) if TABLE_FORMAT.name in present else []
+        if not len(formats):
+            raise InputError(f"{self.name(table)} was not made by omop-gram. Choose another --results-schema.")
+        if pa.table(formats)["format_version"][0].as_py() > table.format_version:
+            raise InputError(f"{self.name(table)} was written by a newer omop-gram. Upgrade to use it.")
+        return True
+
+    def arrow(self, table: ResultTable, /, **where: Any) -> pa.Table:
+        """The rows whose columns hold the given values, in no set order; none if the table was never written."""
+        return self._select(table, **where) if self.exists(table) else table.schema.empty_table()
+
+    def read(self, table: ResultTable, /, **where: Any) -> pd.DataFrame:
+        return as_frame(self.arrow(table, **where))
+
+    def query(self, template: str, schema: pa.Schema, /, **parameters: Any) -> pa.Table:
+        return self.db.query(template, schema, **self._named(parameters))
+
+    def execute(self, template: str, /, **parameters: Any) -> None:
+        self.db.execute(template, **self._named(parameters))
+
+    def create(self, table: ResultTable) -> None:
+        if self.exists(table):
+            return
+        with self.db.transaction():
+            if table is TABLE_FORMAT:
+                self.db.create_schema(self.schema)
+            else:
+                self.create(TABLE_FORMAT)
+            self.db.create(self.name(table), table.schema)
+            entry = pd.DataFrame({"table_name": [table.name], "format_version": table.format_version})
+            self._store(TABLE_FORMAT, entry, {"table_name": table.name})
+
+    def write(self, table: ResultTable, rows: Output, *, replacing: Mapping[str, Any] | None = None) -> None:
+        """Writes now, not at the end of a run. `replacing={}` empties the table first."""
+        with self.db.transaction():
+            self.create(table)
+            self._store(table, rows, replacing)
+
+    @contextmanager
+    def run(self, command: str) -> Iterator[Run]:
+        """Records a run, one at a time. A stage called by another shares its id but publishes when it ends."""
+        if self._run_id is not None:
+            run = Run(self._run_id)
+            yield run
+            self._publish(run)
+            return
+        with self.db.lock(f"the results schema {self.schema[-1]}"):
+            record = self._start(command)
+            self._run_id = record["run_id"]
+            try:
+                run = Run(record["run_id"])
+                yield run
+                run.replace(RUN, _ended(record, "done"), run_id=run.id)
+                self._publish(run)
+            except BaseException as error:
+                # Only our own messages are known to hold no password and no patient's data.
+                cause = str(error) if isinstance(error, OmopGramError) else type(error).__name__
+                with suppress(OmopGramError):  # If the database is gone, the next run marks this one.
+                    self.write(RUN, _ended(record, "failed", cause), replacing={"run_id": record["run_id"]})
+                raise
+            finally:
+                self._run_id = None
+
+    def _start(self, command: str) -> dict[str, Any]:
+        try:
+            self.create(RUN)
+        except InputError as error:
+            raise InputError(f"{error} (Results can go elsewhere: see --results-schema and --results-dsn.)") from None
+        runs = self.read(RUN)
+        killed = runs[runs.status == "running"].assign(status="failed", error="Ended without finishing")
+        if len(killed):
+            self.write(RUN, killed, replacing={"status": "running"})
+        record = dict.fromkeys(RUN.schema.names) | {"run_id": int(max(runs.run_id, default=0)) + 1}
+        record |= {"command": command, "status": "running", "started_at": now()}
+        self.write(RUN, pd.DataFrame([record]))
+        return record
+
+    def _publish(self, run: Run) -> None:
+        with self.db.transaction():
+            for table, rows, replacing in run.outputs:
+                self.write(table, rows, replacing=replacing)
+
+    def _store(self, table: ResultTable, rows: Output, replacing: Mapping[str, Any] | None) -> None:
+        if replacing is not None:
+            self.db.execute("common/delete_rows", table=self.name(table), where=replacing)
+        if isinstance(rows, TableName):
+            self.db.execute("common/insert_from", table=self.name(table), columns=table.schema.names, rows=rows)
+        else:
+            self.db.insert(self.name(table), table.arrow(rows))
+
+    def _select(self, table: ResultTable, /, **where: Any) -> pa.Table:
+        return self.query("common/select_rows", table.schema, table=table, columns=table.schema.names, where=where)
+
+    def _named(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        return {key: self.name(value) if isinstance(value, ResultTable) else value for key, value in parameters.items()}
+
+
+def now() -> datetime:
+    """Stored times are UTC."""
+    return datetime.now(UTC).replace(tzinfo=None)
+
+
+def _ended(record: Mapping[str, Any], status: str, error: str | None = None) -> pd.DataFrame:
+    return pd.DataFrame([{**record, "status": status, "finished_at": now(), "error": error}])
