@@ -1,0 +1,36 @@
+"""Lab mapping to LOINC and heart-failure prediction with GRAM, on OMOP and i2b2 warehouses.
+
+Every command is a function here that takes the warehouse from `connect` and returns data frames.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from omop_gram.errors import InputError, OmopGramError, UnreachableError
+
+if TYPE_CHECKING:
+    from omop_gram.stages.build_ccs import build_ccs
+    from omop_gram.stages.check import check
+    from omop_gram.stages.extract import extract
+    from omop_gram.stages.load import load
+    from omop_gram.warehouse import Warehouse, connect
+
+__all__ = [
+    "InputError",
+    "OmopGramError",
+    "UnreachableError",
+    "Warehouse",
+    "build_ccs",
+    "check",
+    "connect",
+    "extract",
+    "load",
+]
+
+
+def __getattr__(name: str) -> object:
+    """Imports a stage when it is first used, so that `--help` needs neither pandas nor torch."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "warehouse" if name in ("Warehouse", "connect") else f"stages.{name}"
+    return getattr(importlib.import_module(f"{__name__}.{module}"), name)

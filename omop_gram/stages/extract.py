@@ -1,0 +1,153 @@
+"""Fills `lab_aggregate`, `lab_panel` and `visit_code` from the warehouse."""
+
+import logging
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import pandas as pd
+
+from omop_gram.errors import InputError
+from omop_gram.progress import step
+from omop_gram.warehouse import Results, ResultTable, Warehouse, diagnoses, freshness, lab_results
+from omop_gram.warehouse.diagnoses import Diagnoses
+from omop_gram.warehouse.lab_names import described, read_dictionary
+from omop_gram.warehouse.lab_results import LabResults
+from omop_gram.warehouse.staged import (
+    LAB_AGGREGATE,
+    LAB_DICTIONARY,
+    LAB_PANEL,
+    PATIENT,
+    PATIENT_PERIOD,
+    ROW_COUNT,
+    VISIT_CODE,
+)
+
+log = logging.getLogger(__name__)
+
+Part = Literal["labs", "panels", "visits"]
+_OUTPUTS = {"labs": [LAB_AGGREGATE], "panels": [LAB_PANEL], "visits": [VISIT_CODE, PATIENT, PATIENT_PERIOD]}
+
+
+@dataclass(frozen=True)
+class Extracted:
+    """The tables can be large, so each is read when first used, while the warehouse is open."""
+
+    table_rows: dict[str, int]
+    row_counts: pd.DataFrame  # Every row of the source, kept or left out, under a reason.
+    results: Results = field(repr=False)
+
+    @cached_property
+    def lab_aggregate(self) -> pd.DataFrame:
+        return self._sorted(LAB_AGGREGATE, 3)
+
+    @cached_property
+    def lab_panel(self) -> pd.DataFrame:
+        return self._sorted(LAB_PANEL, 6)
+
+    @cached_property
+    def visit_code(self) -> pd.DataFrame:
+        return self._sorted(VISIT_CODE, 6)
+
+    def _sorted(self, table: ResultTable, key_length: int) -> pd.DataFrame:
+        return self.results.read(table).sort_values(table.schema.names[:key_length], ignore_index=True)
+
+    def summary(self) -> dict[str, Any]:
+        return {"tables": self.table_rows, "source_rows": self.row_counts}
+
+
+def extract(warehouse: Warehouse, *, only: Part | None = None, dictionary: str | Path | None = None) -> Extracted:
+    """Extracts one part, or every part that the warehouse has tables for. The dictionary is kept for later runs."""
+    parts = [only] if only else _available_parts(warehouse)
+    names = read_dictionary(dictionary) if dictionary else None
+    results = warehouse.results
+    with results.run("extract"):
+        if names is not None:
+            results.write(LAB_DICTIONARY, names, replacing={})
+        if {"labs", "panels"} & set(parts):
+            labs = LabResults(warehouse)
+            aggregate = _extract_labs(labs, force="labs" in parts)
+            if "panels" in parts:
+                _extract_panels(labs, aggregate)
+        if "visits" in parts:
+            _extract_visits(Diagnoses(warehouse))
+    written = [table for part in parts for table in _OUTPUTS[part]]
+    counts = results.read(ROW_COUNT, part=parts)
+    return Extracted(
+        {table.name: results.db.count("common/row_count", table=results.name(table)) for table in written},
+        counts.sort_values(
+            ["part", "kept", "n_rows", "reason"], ascending=[True, False, False, True], ignore_index=True
+        ),
+        results,
+    )
+
+
+def ensure_labs(warehouse: Warehouse) -> None:
+    """Brings `lab_aggregate` up to date, if it is not."""
+    with warehouse.results.run("extract"):
+        _extract_labs(LabResults(warehouse), force=False)
+
+
+def ensure_panels(warehouse: Warehouse) -> None:
+    """Brings both `lab_aggregate` and `lab_panel` up to date."""
+    with warehouse.results.run("extract"):
+        labs = LabResults(warehouse)
+        aggregate = _extract_labs(labs, force=False)
+        if not freshness.is_fresh(warehouse.results, "panels", labs.fingerprint, LAB_PANEL):
+            _extract_panels(labs, aggregate)
+
+
+def ensure_visits(warehouse: Warehouse) -> None:
+    with warehouse.results.run("extract"):
+        source = Diagnoses(warehouse)
+        if not freshness.is_fresh(warehouse.results, "visits", source.fingerprint, *_OUTPUTS["visits"]):
+            _extract_visits(source)
+
+
+def _available_parts(warehouse: Warehouse) -> list[Part]:
+    no_labs = warehouse.lacks(*lab_results.NEEDS[warehouse.layout])
+    no_visits = [lack for needed in diagnoses.NEEDS[warehouse.layout] for lack in warehouse.lacks(*needed)]
+    if no_labs and no_visits:
+        raise InputError(
+            f"There is nothing to extract: {warehouse.db.location} lacks {', '.join(no_labs + no_visits)}. "
+            "Check --dsn and --cdm-schema, or run `omop-gram check`."
+        )
+    for part, lacks in (("lab results", no_labs), ("diagnoses", no_visits)):
+        if lacks:
+            log.warning("No %s are extracted: the warehouse lacks %s.", part, " and ".join(lacks))
+    return ["visits"] if no_labs else ["labs", "panels"] if no_visits else ["labs", "panels", "visits"]
+
+
+def _extract_labs(source: LabResults, *, force: bool) -> pd.DataFrame:
+    """Names and mappings are cheap, and can change while the results do not, so they are always looked up."""
+    warehouse, results = source.warehouse, source.warehouse.results
+    with results.run("extract") as run:
+        is_fresh = freshness.is_fresh(results, "labs", source.fingerprint, LAB_AGGREGATE) and not force
+        if is_fresh:
+            labs = results.read(LAB_AGGREGATE)
+        else:
+            with step("Aggregating lab results"):
+                labs, counts = source.aggregate()
+            run.replace(ROW_COUNT, counts.assign(part="labs"), part="labs")
+            freshness.record(run, "labs", source.fingerprint)
+        named = described(warehouse, labs, results.read(LAB_DICTIONARY))
+        if not (is_fresh and LAB_AGGREGATE.arrow(named).equals(LAB_AGGREGATE.arrow(labs))):
+            run.replace(LAB_AGGREGATE, named)
+    return named
+
+
+def _extract_panels(source: LabResults, labs: pd.DataFrame) -> None:
+    with source.warehouse.results.run("extract") as run, step("Counting tests drawn together"):
+        run.replace(LAB_PANEL, source.panels(labs))
+        freshness.record(run, "panels", source.fingerprint)
+
+
+def _extract_visits(source: Diagnoses) -> None:
+    fingerprint = source.fingerprint  # Taken first, so that a change during extraction shows next time.
+    with step("Extracting diagnoses"), source.staged() as visits, source.warehouse.results.run("extract") as run:
+        run.replace(VISIT_CODE, visits.visit_code)
+        run.replace(PATIENT, visits.patient)
+        run.replace(PATIENT_PERIOD, visits.patient_period)
+        run.replace(ROW_COUNT, visits.row_counts.assign(part="visits"), part="visits")
+        freshness.record(run, "visits", fingerprint)
