@@ -1,0 +1,135 @@
+"""What was decided about lab codes, and where a series of decisions leaves each of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Literal, NamedTuple
+
+AUTHOR = "omop-gram"  # Who decided, when no person did.
+
+
+class Key(NamedTuple):
+    source: str
+    code: str
+    unit: str | None  # None stands for every unit, "" for the results that have none.
+
+    def every_unit(self) -> "Key":
+        return Key(self.source, self.code, None)
+
+    def __str__(self) -> str:
+        return repr(self.code) + (f" in {self.unit!r}" if self.unit else "")
+
+
+class Target(NamedTuple):
+    """A warehouse without OMOP's vocabulary has no ids (0), and a target outside LOINC has no LOINC code ("")."""
+
+    concept_id: int = 0
+    loinc: str = ""
+
+    @property
+    def identity(self) -> str | int:
+        return self.loinc or self.concept_id
+
+    def __str__(self) -> str:
+        return f"LOINC {self.loinc}" if self.loinc else f"concept {self.concept_id}"
+
+
+class Decision(NamedTuple):
+    key: Key
+    # "review" is an approval on hold, since the vocabulary no longer has its target.
+    verdict: Literal["approved", "rejected", "no_match", "review"]
+    target: Target
+    name: str = ""
+    target_name: str = ""
+    decided_by: str = AUTHOR
+    decided_at: datetime | None = None
+    evidence: str = ""
+    comment: str = ""
+    file_row: int = 0
+    # The ledger fills in the rest.
+    local_concept_id: int = 0
+    vocabulary_version: str = ""
+    step: int = 0
+    recorded_at: datetime = datetime.min
+
+
+class Retirement(NamedTuple):
+    day: date
+    replaced: bool
+
+
+@dataclass
+class Standing:
+    """The outcome of decisions taken in order."""
+
+    current: dict[Key, Decision] = field(default_factory=dict)
+    rejected: dict[Key, dict[str | int, Decision]] = field(default_factory=lambda: defaultdict(dict))
+    retired: dict[Key, dict[Target, Retirement]] = field(default_factory=lambda: defaultdict(dict))
+    last_approved: dict[Key, Decision] = field(default_factory=dict)
+
+    @classmethod
+    def after(cls, decisions: Iterable[Decision]) -> "Standing":
+        standing = cls()
+        for decision in decisions:
+            standing.take(decision)
+        return standing
+
+    @property
+    def approved(self) -> dict[Key, Decision]:
+        return {key: decision for key, decision in self.current.items() if decision.verdict == "approved"}
+
+    def take(self, decision: Decision) -> None:
+        key, target = decision.key, decision.target
+        before = self.current.get(key)
+        if decision.verdict == "rejected":
+            self.rejected[key][target.identity] = decision
+            if not before or before.verdict == "no_match" or before.target.identity != target.identity:
+                return
+            del self.current[key]
+        else:
+            self.current[key] = decision
+        if before and before.verdict == "approved":
+            self.retired[key][before.target] = Retirement(decision.recorded_at.date(), decision.verdict == "approved")
+        if decision.verdict == "approved":
+            self.last_approved[key] = decision
+            self.retired.get(key, {}).pop(target, None)
+            self.rejected.get(key, {}).pop(target.identity, None)
+
+    def is_news(self, decision: Decision) -> bool:
+        """Whether taking it would change anything. A program's choice never overrules a person's."""
+        key, before = decision.key, self.current.get(decision.key)
+        if decision.verdict == "rejected":
+            return decision.target.identity not in self.rejected.get(key, ())
+        if decision.decided_by == AUTHOR:
+            earlier = before or self.current.get(key.every_unit())
+            by_a_person = earlier is not None and earlier.decided_by != AUTHOR and earlier.verdict != "review"
+            if by_a_person or self.rejects(key, decision.target):
+                return False
+        return before is None or _gist(before) != _gist(decision)
+
+    def rejects(self, key: Key, target: Target) -> bool:
+        return any(target.identity in self.rejected.get(scope, ()) for scope in (key, key.every_unit()))
+
+    def mapping(self, key: Key) -> Decision | None:
+        """The approval that governs a code's results in one unit. What was said of that unit comes first."""
+        decision = self.current.get(key) or self.current.get(key.every_unit())
+        if decision and decision.verdict == "approved" and decision.target.identity not in self.rejected.get(key, ()):
+            return decision
+        return None
+
+    def mapped_whole(self, in_use: Iterable[Key]) -> set[Key]:
+        """The codes (as `every_unit`) that have one target in all their units.
+
+        Only these can go into a table that has no column for the unit. Unreviewed results without a unit do not count.
+        """
+        targets = defaultdict(set)
+        for key in {*(key for key in in_use if key.unit), *self.current, *self.rejected}:
+            decision = self.mapping(key)
+            if decision or key.unit is not None:
+                targets[key.every_unit()].add(decision and decision.target.identity)
+        return {code for code, found in targets.items() if len(found) == 1 and None not in found}
+
+
+def _gist(decision: Decision) -> tuple[object, ...]:
+    return decision.verdict, decision.target, decision.name, decision.decided_by == AUTHOR
