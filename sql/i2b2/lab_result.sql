@@ -14,8 +14,8 @@ SELECT
          WHEN UPPER(TRIM(COALESCE(tval_char, ''))) IN ('', 'E', 'EQ', '=', '@') THEN 0
          ELSE 1 END AS is_censored,
     CASE WHEN valtype_cd = 'T' AND tval_char <> '' THEN 1 ELSE 0 END AS has_text,
-    CASE WHEN valueflag_cd = 'L' THEN 1 ELSE 0 END AS is_below,
-    CASE WHEN valueflag_cd = 'H' THEN 1 ELSE 0 END AS is_above,
+    CASE WHEN valueflag_cd IN ('L', 'LL') THEN 1 ELSE 0 END AS is_below,
+    CASE WHEN valueflag_cd IN ('H', 'HH') THEN 1 ELSE 0 END AS is_above,
     CAST(NULL AS DOUBLE PRECISION) AS range_low,
     CAST(NULL AS DOUBLE PRECISION) AS range_high
 FROM {{ cdm.observation_fact }} AS f

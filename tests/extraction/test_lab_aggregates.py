@@ -1,0 +1,75 @@
+"""Lab extraction against two independent answers: plain Python, and the query that an analyst would write."""
+
+from collections import Counter
+
+import pandas as pd
+import pytest
+
+import omop_gram
+from tests.engines import lab_reference as reference
+from tests.support import load_rows, sql
+
+TEXTBOOK = "code unit n_results n_patients n_visits n_day n_below n_above mean sd minimum maximum quantiles"
+TEXTBOOK_COLUMNS = [*TEXTBOOK.split(), "bins", "bin_counts"]
+
+
+def extracted(dsn):
+    with omop_gram.connect(dsn) as warehouse:
+        omop_gram.extract(warehouse, only="labs")
+        result = omop_gram.extract(warehouse, only="panels")
+        return result.lab_aggregate, result.lab_panel
+
+
+@pytest.mark.pitfall(4, 8, 10, 11, 12, 13, 17, 23)
+@pytest.mark.parametrize("layout", ["omop", "i2b2"])
+def test_awkward_results_equal_the_reference(dsn, layout):
+    rows = reference.measurements(seed=1)
+    load_rows(dsn, **{"measurement": rows} if layout == "omop" else {"observation_fact": reference.as_facts(rows)})
+    labs, panels = extracted(dsn)
+    prefix = "LAB:" if layout == "i2b2" else ""
+    reference.assert_aggregates(labs, reference.aggregates(rows), prefix)
+    reference.assert_panels(panels, reference.panels(rows), prefix)
+    assert set(labs.source) == {prefix.rstrip(":")}
+
+
+@pytest.mark.parametrize("layout", ["omop", "i2b2"])
+def test_every_row_is_counted_under_one_reason(dsn, layout):
+    rows = reference.measurements(seed=2)
+    load_rows(dsn, **{"measurement": rows} if layout == "omop" else {"observation_fact": reference.as_facts(rows)})
+    expected = Counter(map(reference.kind, rows))
+    expected["outlier"] = sum(test["n_outliers"] for test in reference.aggregates(rows).values())
+    expected["exact number"] = expected.pop("exact") - expected["outlier"]
+    if layout == "i2b2":
+        expected["modifier row"] = len(rows)
+    with omop_gram.connect(dsn) as warehouse:
+        counts = omop_gram.extract(warehouse, only="labs").row_counts
+    assert dict(zip(counts.reason, counts.n_rows, strict=True)) == expected
+    assert list(counts.reason[counts.kept]) == ["exact number"]
+
+
+def assert_equals_textbook(dsn, shared):
+    query = (shared / "yardsticks/textbook_lab_aggregates.sql").read_text()
+    textbook = pd.DataFrame(sql(dsn, query), columns=TEXTBOOK_COLUMNS).set_index(["code", "unit"]).sort_index()
+    with omop_gram.connect(dsn) as warehouse:
+        labs = omop_gram.extract(warehouse, only="labs").lab_aggregate
+    labs = labs[labs.n_results > 0].set_index(["code", "unit"]).sort_index()
+    assert list(labs.index) == list(textbook.index)
+    for name in ("n_results", "n_patients", "n_visits", "n_day", "n_below", "n_above"):
+        assert list(labs[name].fillna(0)) == list(textbook[name]), name
+    for name in ("bins", "bin_counts"):
+        assert list(map(list, labs[name])) == list(textbook[name]), name
+    for name in ("mean", "sd", "minimum", "maximum", "quantiles"):
+        expected = list(textbook[name].explode().astype(float))
+        assert list(labs[name].explode()) == pytest.approx(expected, rel=1e-6, abs=1e-15, nan_ok=True), name
+    return labs
+
+
+def test_awkward_results_equal_the_textbook_query(dsn, shared):
+    load_rows(dsn, measurement=reference.measurements(seed=3, sentinels=False))
+    assert len(assert_equals_textbook(dsn, shared)) == 13
+
+
+def test_real_results_equal_the_textbook_query(dsn, shared):
+    with omop_gram.connect(dsn) as warehouse:
+        omop_gram.load(warehouse, shared / "data/omop/mimic4_demo/measurement.csv.gz")
+    assert len(assert_equals_textbook(dsn, shared)) > 200
