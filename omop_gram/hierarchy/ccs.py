@@ -119,7 +119,7 @@ def _default(revision: str) -> dict[str, str]:
     gem = packaged.icd10_to_icd9()
     votes = gem.assign(category=gem.icd9cm.map(_default(icd.ICD9))).value_counts(["icd10cm", "category"], sort=False)
     ranked = votes.reset_index().sort_values(["count", "category"], ascending=[True, False])
-    found = dict(zip(ranked.icd10cm.tolist(), ranked.category.tolist(), strict=True))
+    found: dict[str, str] = dict(zip(ranked.icd10cm.tolist(), ranked.category.tolist(), strict=True))
     # The mappings send an injury's later encounters to "aftercare", but CCS keeps them with the injury.
     return {
         code: found.get(code[:6] + "A", found[code]) if len(code) == 7 else found[code] for code in found
