@@ -27,12 +27,17 @@ class Settings:
     snomed_prefixes: str = "SNOMED,SNOMEDCT,SNOMED-CT,SNO"
     lab_prefixes: str | None = None
 
+    @property
+    def printable(self) -> dict[str, Any]:
+        """All but the URLs, which may hold passwords."""
+        return {setting.name: getattr(self, setting.name) for setting in fields(self) if setting.repr}
+
     @classmethod
     def resolve(cls, **given: str | None) -> "Settings":
         names = [setting.name for setting in fields(cls)]
         refuse_unknown(given, names, "the call")
         stored = {name: value for name, value in read_file().items() if not isinstance(value, dict)}
-        refuse_unknown(stored, [*names, "json"], str(FILE))
+        refuse_unknown(stored, [*names, "json", "log_format"], str(FILE))
         chosen: dict[str, Any] = {}
         for name in names:
             value = given.get(name) or os.environ.get(f"OMOP_GRAM_{name.upper()}") or stored.get(name)

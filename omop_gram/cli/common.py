@@ -3,16 +3,20 @@
 import functools
 import json
 import logging
+import signal
+import traceback
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NoReturn, Protocol
 
 import click
+from click.core import ParameterSource
 
 from omop_gram import settings
+from omop_gram.cli.configured import stored_options
 from omop_gram.cli.output import log_to_stderr, print_summary
-from omop_gram.errors import OmopGramError
+from omop_gram.errors import InputError, OmopGramError
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +24,8 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 
 # results: writes only our tables. cdm: also writes the warehouse's. create: may also make a new database file.
-Access = Literal["results", "cdm", "create"]
+# own: opens the warehouse itself, and is given the settings' flags in its place.
+Access = Literal["results", "cdm", "create", "own"]
 
 _SETTINGS = {
     "--dsn": "The warehouse's URL.  [default: duckdb:///warehouse.duckdb]",
@@ -30,7 +35,8 @@ _SETTINGS = {
     "--results-dsn": "Another database for our tables.",
     **{f"--{kind}-prefixes": None for kind in ("icd9", "icd10", "snomed", "lab")},
 }
-_SHARED = {setting.name for setting in fields(settings.Settings)} | {"as_json", "verbose"}
+_LOG_FORMATS = ["text", "json"]
+SHARED = {setting.name for setting in fields(settings.Settings)} | {"as_json", "log_format", "verbose"}
 
 
 class Summarised(Protocol):
@@ -49,37 +55,77 @@ def command(
         @functools.wraps(function)
         def callback(**options: Any) -> None:
             context = click.get_current_context()
-            given = {key: value for key in _SHARED if (value := options.pop(key))}
+            given = {key: value for key in SHARED if (value := options.pop(key))}
             shared = context.meta["shared"] = context.meta.get("shared", {}) | given
+            context.meta["path"] = [*context.meta.get("path", []), name]
             if context.invoked_subcommand is None:
-                context.exit(_run(functools.partial(function, **options), access, dict(shared)))
+                context.exit(_run(function, access, dict(shared), options))
 
         made: click.Command = (click.group(name, invoke_without_command=True) if group else click.command(name))(
             callback
         )
         made.params += [click.Option([flag], help=text, hidden=not text) for flag, text in _SETTINGS.items()]
         made.params += [
-            click.Option(["--json", "as_json"], is_flag=True, envvar="OMOP_GRAM_JSON", help="Print one JSON object."),
-            click.Option(["--verbose"], is_flag=True, help="Log each statement, and the traceback of a fault."),
+            click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."),
+            click.Option(["--log-format"], type=click.Choice(_LOG_FORMATS), help="Of the log on standard error."),
+            click.Option(["--verbose"], is_flag=True, help="Log each statement, and the message of a fault."),
         ]
+        for option in made.params:
+            if isinstance(option, click.Option) and option.opts[0] not in _SETTINGS:
+                option.envvar = "OMOP_GRAM_" + option.opts[0].lstrip("-").replace("-", "_").upper()
         return made
 
     return make
 
 
-def _run(stage: Callable[..., Summarised], access: Access, shared: dict[str, Any]) -> int:
-    as_json, verbose = shared.pop("as_json", False), shared.pop("verbose", False)
-    log_to_stderr(verbose)
+def _run(function: Callable[..., Summarised], access: Access, shared: dict[str, Any], options: dict[str, Any]) -> int:
+    as_json, log_format, verbose = (shared.pop(name, None) for name in ("as_json", "log_format", "verbose"))
+    log_to_stderr(verbose, log_format == "json")
+    before = signal.signal(signal.SIGTERM, _stop)
     try:
-        from omop_gram.warehouse import Warehouse
-
-        as_json = as_json or settings.read_file().get("json", False)
-        chosen = settings.Settings.resolve(**shared)
-        with Warehouse(chosen, writes_cdm=access != "results", create=access == "create") as warehouse:
-            print_summary(stage(warehouse).summary(), as_json)
+        stored = settings.read_file()
+        as_json, log_format = as_json or stored.get("json") is True, log_format or stored.get("log_format", "text")
+        if log_format not in _LOG_FORMATS:
+            raise InputError(f"In {settings.FILE}, log-format must be one of {', '.join(_LOG_FORMATS)}.")
+        log_to_stderr(verbose, log_format == "json")
+        print_summary(_summary(function, access, shared, _with_stored(options)), as_json)
+        return 0
     except OmopGramError as error:
-        log.error("%s", error)
-        if as_json:
-            click.echo(json.dumps({"error": str(error), "exit_status": error.exit_status}))
-        return error.exit_status
-    return 0
+        message, status = str(error), error.exit_status
+    except KeyboardInterrupt:
+        message, status = "Stopped. What had been finished is kept.", 1
+    except Exception as error:
+        # A library's message may quote a patient's row, so it is shown only on request.
+        detail = f": {error}" if verbose else ". --verbose shows its message, which may quote data."
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        message, status = f"A fault in omop-gram:\n{frames}{type(error).__name__}{detail}", 1
+    finally:
+        signal.signal(signal.SIGTERM, before)
+    log.error("%s", message)
+    if as_json:
+        click.echo(json.dumps({"error": message, "exit_status": status}))
+    return status
+
+
+def _with_stored(options: dict[str, Any]) -> dict[str, Any]:
+    context = click.get_current_context()
+    stored = stored_options(context, context.meta["path"], SHARED)
+    unset = [name for name in stored if context.get_parameter_source(name) == ParameterSource.DEFAULT]
+    return options | {name: stored[name] for name in unset}
+
+
+def _summary(
+    function: Callable[..., Summarised], access: Access, flags: dict[str, Any], options: dict[str, Any]
+) -> dict[str, Any]:
+    from omop_gram.warehouse import Warehouse
+
+    if access == "own":
+        return function(flags, **options).summary()
+    chosen = settings.Settings.resolve(**flags)
+    with Warehouse(chosen, writes_cdm=access != "results", create=access == "create", options=options) as warehouse:
+        return function(warehouse, **options).summary()
+
+
+def _stop(*_: object) -> NoReturn:
+    """A scheduler's SIGTERM unwinds as Ctrl-C does: the drivers cancel their statement, and the run is marked."""
+    raise KeyboardInterrupt

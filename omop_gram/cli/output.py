@@ -3,6 +3,7 @@
 import json
 import logging
 import math
+from datetime import UTC, datetime
 from typing import Any
 
 import click
@@ -18,9 +19,16 @@ class _StderrHandler(logging.Handler):
         console.print(label + self.format(record), style=style, markup=False, highlight=False, soft_wrap=True)
 
 
-def log_to_stderr(verbose: bool) -> None:
+class _JsonHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        entry = {"time": time, "level": record.levelname.lower(), "logger": record.name, "message": record.getMessage()}
+        click.echo(json.dumps(entry), err=True)
+
+
+def log_to_stderr(verbose: bool, as_json: bool) -> None:
     logger = logging.getLogger("omop_gram")
-    logger.handlers = [_StderrHandler()]
+    logger.handlers = [_JsonHandler() if as_json else _StderrHandler()]
     logger.setLevel(logging.DEBUG if verbose else logging.INFO)
 
 

@@ -82,9 +82,7 @@ def numbers(frame: pd.DataFrame, column: str) -> pd.Series:
 
 
 def _cells(column: pd.Series) -> pa.Array:
-    return (
-        pa.chunked_array(pa.array(column), pa.string()).combine_chunks() if len(column) else pa.array([], pa.string())
-    )
+    return pa.table({"cells": column})["cells"].cast(pa.string()).combine_chunks()
 
 
 def _content(path: Path) -> bytes:

@@ -1,4 +1,4 @@
-"""Text as numbers and dates. A spelling that can be read in two ways is settled by the file's other cells, or refused."""
+"""Text as numbers and dates. A spelling with two readings is settled by the file's other cells, or refused."""
 
 import re
 from collections.abc import Iterable

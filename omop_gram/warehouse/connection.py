@@ -1,6 +1,6 @@
 """An open warehouse: which layout it has, and how templates reach its tables."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from types import TracebackType
@@ -29,8 +29,12 @@ _STORED_AS = {
 class Warehouse:
     """Templates read `{{ cdm.person }} AS p`, which has every declared column, and write to `{{ stored.person }}`."""
 
-    def __init__(self, settings: Settings, *, writes_cdm: bool = True, create: bool = True) -> None:
+    def __init__(
+        self, settings: Settings, *, writes_cdm: bool = True, create: bool = True, options: Mapping[str, Any] = {}
+    ) -> None:
+        """`options` are the command's own, for the record of its run."""
         self.settings = settings
+        self._options = options
         self._results_dsn = None if settings.results_dsn == settings.dsn else settings.results_dsn
         self.db = open_database(settings.dsn, read_only=bool(self._results_dsn) and not writes_cdm, create=create)
         self.cdm_schema = self.db.schema_path(settings.cdm_schema)
@@ -51,7 +55,8 @@ class Warehouse:
     def results(self) -> Results:
         if self._results_dsn:
             self._open.append(open_database(self._results_dsn))
-        return Results(self._open[-1], self.settings.results_schema)
+        recorded = {"engine": self.db.engine, **self.settings.printable, **self._options}
+        return Results(self._open[-1], self.settings.results_schema, recorded)
 
     @cached_property
     def _catalog(self) -> dict[str, tuple[TableName, dict[str, str]]]:

@@ -17,7 +17,7 @@ from omop_gram.warehouse.results import ResultTable
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.staged import PATIENT, PATIENT_PERIOD
 
-NEEDS = {
+NEEDS: dict[str, list[tuple[str, ...]]] = {
     "omop": [("condition_occurrence", "person_id"), ("person", "person_id")],
     "i2b2": [("observation_fact", "patient_num", "concept_cd"), ("patient_dimension", "patient_num")],
 }

@@ -95,8 +95,10 @@ class ExportFile:
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
-        with readable(self.name), self.path.open("rb") as stream:
-            yield unpacked(zipfile.ZipFile(stream).open(self.member) if self.member else stream, self.name)
+        with readable(self.name):
+            place = zipfile.Path(self.path, self.member) if self.member else self.path
+            with place.open("rb") as stream:
+                yield unpacked(stream, self.name)
 
 
 def find_exports(path: Path, day_first: bool | None) -> Iterator[ExportFile]:

@@ -3,16 +3,18 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 import pyarrow as pa
 
 from omop_gram.db import Database, TableName
 from omop_gram.errors import InputError, OmopGramError
+from omop_gram.warehouse.run_record import RUN_COLUMNS, RunRecord, now
 
-Output = pd.DataFrame | pa.Table | TableName
+__all__ = ["RUN", "ResultTable", "Results", "Run", "as_frame", "now"]
+
+Output: TypeAlias = pd.DataFrame | pa.Table | TableName
 
 
 @dataclass(frozen=True)
@@ -45,19 +47,7 @@ def as_frame(table: pa.Table) -> pd.DataFrame:
 
 
 TABLE_FORMAT = ResultTable("table_format", pa.schema([("table_name", pa.string()), ("format_version", pa.int64())]))
-RUN = ResultTable(
-    "run",
-    pa.schema(
-        [
-            ("run_id", pa.int64()),
-            ("command", pa.string()),
-            ("status", pa.string()),
-            ("started_at", pa.timestamp("us")),
-            ("finished_at", pa.timestamp("us")),
-            ("error", pa.string()),
-        ]
-    ),
-)
+RUN = ResultTable("run", RUN_COLUMNS)
 
 
 @dataclass
@@ -81,10 +71,11 @@ class Run:
 
 
 class Results:
-    def __init__(self, db: Database, schema: str) -> None:
+    def __init__(self, db: Database, schema: str, settings: Mapping[str, Any] = {}) -> None:
         self.db = db
         self.schema = db.schema_path(schema)
-        self._run_id: int | None = None
+        self._settings = settings
+        self._record: RunRecord | None = None
 
     def name(self, table: ResultTable | str) -> TableName:
         return TableName(self.schema, table if isinstance(table, str) else table.name)
@@ -135,29 +126,29 @@ class Results:
     @contextmanager
     def run(self, command: str) -> Iterator[Run]:
         """Records a run, one at a time. A stage called by another shares its id but publishes when it ends."""
-        if self._run_id is not None:
-            run = Run(self._run_id)
-            yield run
-            self._publish(run)
+        if self._record is not None:
+            with self._record.timing(command):
+                yield (run := Run(self._record.id))
+                self._publish(run, self._record)
             return
         with self.db.lock(f"the results schema {self.schema[-1]}"):
-            record = self._start(command)
-            self._run_id = record["run_id"]
+            record = self._record = self._start(command)
             try:
-                run = Run(record["run_id"])
-                yield run
-                run.replace(RUN, _ended(record, "done"), run_id=run.id)
-                self._publish(run)
+                with record.timing(command):
+                    yield (run := Run(record.id))
+                with self.db.transaction():
+                    self._publish(run, record)
+                    self.write(RUN, record.row("done"), replacing={"run_id": record.id})
             except BaseException as error:
                 # Only our own messages are known to hold no password and no patient's data.
                 cause = str(error) if isinstance(error, OmopGramError) else type(error).__name__
                 with suppress(OmopGramError):  # If the database is gone, the next run marks this one.
-                    self.write(RUN, _ended(record, "failed", cause), replacing={"run_id": record["run_id"]})
+                    self.write(RUN, record.row("failed", cause), replacing={"run_id": record.id})
                 raise
             finally:
-                self._run_id = None
+                self._record = None
 
-    def _start(self, command: str) -> dict[str, Any]:
+    def _start(self, command: str) -> RunRecord:
         try:
             self.create(RUN)
         except InputError as error:
@@ -166,15 +157,18 @@ class Results:
         killed = runs[runs.status == "running"].assign(status="failed", error="Ended without finishing")
         if len(killed):
             self.write(RUN, killed, replacing={"status": "running"})
-        record = dict.fromkeys(RUN.schema.names) | {"run_id": int(max(runs.run_id, default=0)) + 1}
-        record |= {"command": command, "status": "running", "started_at": now()}
-        self.write(RUN, pd.DataFrame([record]))
+        record = RunRecord(int(max(runs.run_id, default=0)) + 1, command, self._settings)
+        self.write(RUN, record.row("running"))
         return record
 
-    def _publish(self, run: Run) -> None:
+    def _publish(self, run: Run, record: RunRecord) -> None:
         with self.db.transaction():
             for table, rows, replacing in run.outputs:
                 self.write(table, rows, replacing=replacing)
+                record.row_counts[table.name] += self._length(rows)
+
+    def _length(self, rows: Output) -> int:
+        return self.db.count("common/row_count", table=rows) if isinstance(rows, TableName) else len(rows)
 
     def _store(self, table: ResultTable, rows: Output, replacing: Mapping[str, Any] | None) -> None:
         if replacing is not None:
@@ -189,12 +183,3 @@ class Results:
 
     def _named(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
         return {key: self.name(value) if isinstance(value, ResultTable) else value for key, value in parameters.items()}
-
-
-def now() -> datetime:
-    """Stored times are UTC."""
-    return datetime.now(UTC).replace(tzinfo=None)
-
-
-def _ended(record: Mapping[str, Any], status: str, error: str | None = None) -> pd.DataFrame:
-    return pd.DataFrame([{**record, "status": status, "finished_at": now(), "error": error}])

@@ -1,5 +1,7 @@
 """The OMOP and i2b2 tables: their names, keys and column types, and the columns of those that we use."""
 
+import re
+
 import pyarrow as pa
 
 VOCABULARY = {
@@ -87,13 +89,17 @@ _KEYS = {
     "metadata": "",
 }
 
-_TEXT_IDS = ("vocabulary_id", "domain_id", "concept_class_id", "relationship_id", "production_id")
-_TEXT_IDS += ("unique_device_id", "specimen_source_id")
-_INTEGERS = ("_id", "_id_1", "_id_2", "_num", "_of_birth", "_of_separation", "_count", "_days", "days_supply")
-_INTEGERS += ("refills", "box_size", "episode_number", "c_hlevel", "c_totalnum", "set_index", "length_of_stay")
-_FLOATS = ("value_as_number", "range_low", "range_high", "quantity", "latitude", "longitude", "amount_allowed")
-_FLOATS += ("amount_value", "numerator_value", "denominator_value", "dose_value")
-_FLOATS += ("nval_num", "quantity_num", "confidence_num")
+# Endings of column names.
+_TEXT_IDS = "vocabulary_id|domain_id|concept_class_id|relationship_id|production_id|unique_device_id|specimen_source_id"
+_INTEGERS = (
+    "_id|_id_1|_id_2|_num|_of_birth|_of_separation|_count|_days|days_supply|refills|box_size|episode_number|"
+    "c_hlevel|c_totalnum|set_index|length_of_stay"
+)
+# Whole names.
+_FLOATS = (
+    "value_as_number|range_low|range_high|quantity|latitude|longitude|amount_allowed|(paid|total)_.*|"
+    "(amount|numerator|denominator|dose)_value|(nval|quantity|confidence)_num"
+)
 
 
 def columns(table: str) -> list[str]:
@@ -116,11 +122,11 @@ def column_type(table: str, column: str) -> pa.DataType:
         return pa.timestamp("us")
     if column.endswith("_date"):
         return pa.date32()
-    if column in _FLOATS or column.startswith(("paid_", "total_")):
+    if re.fullmatch(_FLOATS, column):
         return pa.float64()
-    if column.endswith(_TEXT_IDS) or (in_i2b2 and column == "provider_id"):
+    if re.search(f"({_TEXT_IDS})$", column) or (in_i2b2 and column == "provider_id"):
         return pa.string()
-    return pa.int64() if column.endswith(_INTEGERS) else pa.string()
+    return pa.int64() if re.search(f"({_INTEGERS})$", column) else pa.string()
 
 
 def schema(table: str, names: list[str] | None = None) -> pa.Schema:

@@ -45,7 +45,7 @@ def concept_paths(warehouse: Warehouse, codes: Iterable[str]) -> pd.DataFrame:
 
 
 def concepts_above(warehouse: Warehouse, codes: Iterable[str]) -> pd.DataFrame:
-    """For i2b2 concept codes, each folder on their paths, nearest first: `below`, `distance`, `path`, `code`, `name`."""
+    """Each folder on i2b2 concept codes' paths, nearest first: `below`, `distance`, `path`, `code`, `name`."""
     rows = [
         (code, len(steps) - depth, "\\".join(steps[:depth]) + "\\", steps[depth - 1])
         for code, path, _ in concept_paths(warehouse, codes).dropna(subset="path").to_numpy().tolist()
