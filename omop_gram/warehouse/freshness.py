@@ -12,7 +12,7 @@ from omop_gram.warehouse.results import Results, ResultTable, Run
 STAGE_INPUT = ResultTable(
     "stage_input", pa.schema([("stage", pa.string()), ("fingerprint", pa.string()), ("run_id", pa.int64())])
 )
-_CHECKSUM = pa.schema([("n", pa.int64()), ("checksum", pa.string())])
+_CHECKSUM = pa.schema([("n", pa.int64()), ("checksum", pa.int64())])
 
 
 def checksum(db: Database, query: Sql, columns: Sequence[str]) -> object:

@@ -4,8 +4,12 @@ import math
 import re
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from omop_gram.errors import OmopGramError
 from omop_gram.hierarchy import icd
 from omop_gram.settings import prefixes
 from omop_gram.warehouse import freshness
@@ -15,6 +19,7 @@ from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.staged import LAB_PANEL, PERCENTILE_COLUMNS, PERCENTILES
 
 KEY = ["source", "code", "unit"]
+BINS = 1024
 NEEDS = {"omop": ("measurement", "measurement_source_value"), "i2b2": ("observation_fact", "concept_cd")}
 
 # Pairs of tests grow with the square of a panel, so they are counted among a sample of patients.
@@ -22,16 +27,18 @@ PANEL_SAMPLE_ROWS, PANEL_SAMPLE_SHARE, PANEL_BUCKETS = 200_000, 0.02, 9973
 LARGEST_PANEL, PARTNERS = 120, 30
 
 _NOT_LABS = re.compile(r"ICD|DX|DEM|PHI|NDC|RX|MED|CPT|HCPCS|DRG", re.IGNORECASE)
-_COUNTS = "n_rows n_results n_censored n_sentinels n_text n_timed n_day n_below n_above"
-_RESULT_COUNT = columns(text="source code unit", integer=f"concept_id {_COUNTS}", number="range_low range_high")
-_PATIENT_COUNT = columns(text="source code unit", integer="n_patients n_visits")
-_DISTRIBUTION = columns(
+_KINDS = ["n_results", "n_censored", "n_sentinels", "n_text", "n_empty"]
+_OF_EXACT = ["n_timed", "n_day", "n_below", "n_above"]
+_RESULT_COUNT = columns(
     text="source code unit",
-    integer="n_kept",
-    number="mean sd minimum maximum " + " ".join(PERCENTILE_COLUMNS),
-    integers="bins bin_counts",
+    integer=f"test_key concept_id kind n_rows {' '.join(_OF_EXACT)} checksum",
+    number="range_low range_high",
 )
-_READ = "source code unit concept_id person_id visit_id taken_on taken_at value is_censored has_text is_below is_above"
+_DISTINCT_COUNT = columns(integer="test_key n")
+_DISTRIBUTION = columns(
+    integer="test_key n_kept", number="mean sd minimum maximum " + " ".join(PERCENTILE_COLUMNS), text="histogram"
+)
+_PANEL = columns(integer="test_key other_key n_together", number="share")
 
 
 class LabResults:
@@ -45,41 +52,58 @@ class LabResults:
             self.issuers = sorted(found["vocabulary_id"].drop_null().to_pylist())
         self.rows = warehouse.render(f"{warehouse.layout}/lab_result", issuers=self.issuers)
 
-    @cached_property
+    @property
     def fingerprint(self) -> str:
-        checksum = freshness.checksum(self.warehouse.db, self.rows, [*_READ.split(), "range_low", "range_high"])
-        return freshness.fingerprint(checksum, self.warehouse.settings.lab_prefixes)
+        return freshness.fingerprint(freshness.frame_checksum(self._counted), self.warehouse.settings.lab_prefixes)
 
     def aggregate(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """One row per source, code and unit; and how many rows were kept or left out, by reason."""
         with self.warehouse.db.transaction(snapshot=True):
-            counted = self._query("result_count", _RESULT_COUNT)
-            shape = self._query("distribution", _DISTRIBUTION, percentiles=PERCENTILES)
-            people = self._query("patient_count", _PATIENT_COUNT)
+            self.__dict__.pop("_counted", None)  # Counts from before the snapshot might not add up with the rest.
+            counted = self._counted
+            shape = self._query("distribution", _DISTRIBUTION, percentiles=PERCENTILES, bins=BINS)
+            patients = self._query("distinct_count", _DISTINCT_COUNT, counted="person_id")
+            visits = self._query("distinct_count", _DISTINCT_COUNT, counted="visit_id")
         reasons = self._reasons_to_leave_out(counted)
-        labs = _totals(counted[reasons.isna()]).merge(shape, how="left", on=KEY).merge(people, how="left", on=KEY)
+        labs = _totals(counted[reasons.isna()]).join(
+            [
+                _with_bins(shape),
+                patients.to_pandas().set_index("test_key").n.rename("n_patients"),
+                visits.to_pandas().set_index("test_key").n.rename("n_visits"),
+            ]
+        )
         whole = ["n_patients", "n_visits", "n_kept"]
         labs[whole] = labs[whole].fillna(0).astype(int)
         labs["n_outliers"] = labs.n_results - labs.n_kept
         labs["n_day"] = labs.n_day.astype("Int64").where(labs.n_timed > 0)
         labs["n_night"] = labs.n_timed - labs.n_day
-        labs["quantiles"] = pd.Series(labs[PERCENTILE_COLUMNS].to_numpy().tolist()).where(labs.n_kept > 0)
-        return labs, self._row_counts(labs, counted.n_rows.groupby(reasons).sum())
+        labs["quantiles"] = pd.Series(list(labs[PERCENTILE_COLUMNS].to_numpy()), labs.index).where(labs.n_kept > 0)
+        return labs.sort_values(KEY, ignore_index=True), self._row_counts(labs, counted.n_rows.groupby(reasons).sum())
 
     def panels(self, labs: pd.DataFrame) -> pd.DataFrame:
         share = max(PANEL_SAMPLE_SHARE, PANEL_SAMPLE_ROWS / max(labs.n_rows.sum(), 1))
-        return self._query(
+        pairs = self._query(
             "panel",
-            LAB_PANEL.schema,
+            _PANEL,
             sources=sorted(set(labs.source)),
             buckets=PANEL_BUCKETS,
             sampled_buckets=math.ceil(min(share, 1) * PANEL_BUCKETS),
             largest_panel=LARGEST_PANEL,
             partners=PARTNERS,
         )
+        tests = _tests(self._counted)
+        named = pairs.to_pandas().join(tests, on="test_key", how="inner")
+        return named.join(tests.add_prefix("other_"), on="other_key", how="inner")[LAB_PANEL.schema.names]
 
-    def _query(self, name: str, schema: object, **parameters: object) -> pd.DataFrame:
-        return as_frame(self.warehouse.query(f"common/labs/{name}", schema, lab_result=self.rows, **parameters))
+    @cached_property
+    def _counted(self) -> pd.DataFrame:
+        counted = as_frame(self._query("result_count", _RESULT_COUNT, kinds=_KINDS))
+        counted = counted.assign(test_key=counted.test_key.fillna(0).astype(int))  # Only rows without a code lack it.
+        counted[_OF_EXACT] = counted[_OF_EXACT].where(counted.kind == _KINDS.index("n_results"), 0, axis=0)
+        return counted.assign(**{kind: counted.n_rows * (counted.kind == n) for n, kind in enumerate(_KINDS)})
+
+    def _query(self, name: str, schema: pa.Schema, **parameters: object) -> pa.Table:
+        return self.warehouse.query(f"common/labs/{name}", schema, lab_result=self.rows, **parameters)
 
     def _reasons_to_leave_out(self, counted: pd.DataFrame) -> pd.Series:
         reasons = pd.Series(None, counted.index, dtype=object)
@@ -98,14 +122,14 @@ class LabResults:
         return bool(re.search("LAB|LOINC", prefix.upper()) or (has_numbers and not _NOT_LABS.match(prefix)))
 
     def _row_counts(self, labs: pd.DataFrame, left_out: pd.Series) -> pd.DataFrame:
-        total = labs[["n_rows", "n_results", "n_outliers", "n_censored", "n_text", "n_sentinels"]].sum()
+        total = labs[[*_KINDS, "n_outliers"]].sum()
         counts = {
             "exact number": total.n_results - total.n_outliers,
             "outlier": total.n_outliers,
             "censored": total.n_censored,
             "sentinel": total.n_sentinels,
             "text": total.n_text,
-            "no value": total.n_rows - total.n_results - total.n_censored - total.n_sentinels - total.n_text,
+            "no value": total.n_empty,
             **left_out,
         }
         if self.warehouse.layout == "i2b2":
@@ -115,14 +139,33 @@ class LabResults:
         return frame.assign(kept=frame.reason == "exact number")[frame.n_rows > 0]
 
 
+def _tests(counted: pd.DataFrame) -> pd.DataFrame:
+    """The source, code and unit that each `test_key` stands for."""
+    tests = counted[["test_key", *KEY]].dropna().drop_duplicates().set_index("test_key")
+    if not tests.index.is_unique:  # One chance in a billion, among 170,000 tests.
+        first, second, *_ = tests.code[tests.index.duplicated(keep=False)].sort_index()
+        raise OmopGramError(f"The lab codes {first!r} and {second!r} have the same hash. Rename one in a view.")
+    return tests
+
+
 def _totals(counted: pd.DataFrame) -> pd.DataFrame:
-    totals = counted.groupby(KEY, as_index=False)[_COUNTS.split()].sum()
-    mapped = counted[counted.concept_id.fillna(0) != 0]
-    ranged = counted.dropna(subset=["range_low", "range_high"], how="all")
-    totals = totals.merge(_commonest(mapped, ["concept_id"]).astype({"concept_id": "Int64"}), how="left", on=KEY)
-    return totals.merge(_commonest(ranged, ["range_low", "range_high"]), how="left", on=KEY)
+    totals = counted.groupby("test_key")[["n_rows", *_KINDS, *_OF_EXACT]].sum()
+    mapping = _commonest(counted[counted.concept_id.fillna(0) != 0], ["concept_id"]).astype("Int64")
+    ranges = _commonest(counted.dropna(subset=["range_low", "range_high"], how="all"), ["range_low", "range_high"])
+    return _tests(counted).join([totals, mapping, ranges])
 
 
 def _commonest(counted: pd.DataFrame, values: list[str]) -> pd.DataFrame:
-    sums = counted.groupby(KEY + values, dropna=False, as_index=False).n_rows.sum()
-    return sums.sort_values("n_rows", ascending=False, kind="stable").drop_duplicates(KEY)[KEY + values]
+    sums = counted.groupby(["test_key", *values], dropna=False, as_index=False).n_rows.sum()
+    ranked = sums.sort_values("n_rows", ascending=False, kind="stable")
+    return ranked.drop_duplicates("test_key").set_index("test_key")[values]
+
+
+def _with_bins(shape: pa.Table) -> pd.DataFrame:
+    """Unpacks each histogram, a text of `count * BINS + bin` in any order."""
+    packed = pc.split_pattern(shape["histogram"], ",").cast(pa.list_(pa.int64())).combine_chunks()
+    counts, bins = np.divmod(packed.flatten().to_numpy(), BINS)
+    order = np.argsort(packed.value_parent_indices().to_numpy() * BINS + bins)
+    for name, values in (("bins", bins), ("bin_counts", counts)):
+        shape = shape.append_column(name, pa.ListArray.from_arrays(packed.offsets, values[order]))
+    return shape.drop_columns("histogram").to_pandas().set_index("test_key")
