@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from omop_gram.stages.check import check
     from omop_gram.stages.extract import extract
     from omop_gram.stages.load import load
+    from omop_gram.stages.map_labs import map_labs
+    from omop_gram.stages.predict_hf import predict_hf
     from omop_gram.warehouse import Warehouse, connect
 
 __all__ = [
@@ -25,6 +27,8 @@ __all__ = [
     "connect",
     "extract",
     "load",
+    "map_labs",
+    "predict_hf",
 ]
 
 

@@ -1,0 +1,65 @@
+"""Batches without padding, which hold only the codes and ancestors that they use."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import torch
+
+from omop_gram.gram.arrays import Ragged, Sequences, blocks, offsets_of, ranges
+from omop_gram.gram.sparse import Pattern, indices
+
+SCORING_VISITS = 8192  # in one batch, which bounds the memory that scoring takes
+
+
+class Codes:
+    """Some codes, and a pair for each code with itself or an ancestor. A code's first pair is its own node."""
+
+    def __init__(self, ancestors: Ragged, device: torch.device) -> None:
+        nodes, local = _renumber(ancestors.values)
+        owners, count = ancestors.owners, len(ancestors)
+        self.nodes = indices(nodes, device)
+        self.own_node = indices(local[ancestors.offsets[:-1]], device)
+        self.pair_code = indices(owners, device)
+        self.pairs_of_code = Pattern(Ragged(ancestors.offsets, local), len(nodes), device)
+        # Into a table of the codes followed by the nodes.
+        halves = Ragged(np.arange(0, 2 * len(local) + 1, 2), np.column_stack([owners, count + local]).ravel())
+        self.halves_of_pair = Pattern(halves, count + len(nodes), device)
+
+
+class Batch:
+    """Histories, longest first, with their visits packed by time: every first visit, then every second..."""
+
+    def __init__(self, sequences: Sequences, ancestors: Ragged, rows: np.ndarray, device: torch.device) -> None:
+        self.rows = rows[np.argsort(-sequences.lengths[rows], kind="stable")]
+        lengths = sequences.lengths[self.rows]
+        sizes = np.searchsorted(-lengths, -np.arange(lengths[0]))
+        self.sizes: list[int] = sizes.tolist()  # histories still running at each time
+        self.history = ranges(np.zeros_like(sizes), sizes)  # of each packed visit, as a position in `rows`
+        self.visits = sequences.starts[self.rows][self.history] + np.repeat(np.arange(len(sizes)), sizes)
+        self.last = indices(offsets_of(sizes)[lengths - 1] + np.arange(len(rows)), device)
+
+        self.entries = sequences.visits.take(self.visits)
+        codes, local = _renumber(self.entries.values)
+        self.codes = Codes(ancestors.take(codes), device)
+        self.codes_of_visit = Pattern(Ragged(self.entries.offsets, local), len(codes), device)
+        self.visit_context = torch.from_numpy(sequences.visit_context[self.visits]).to(device, non_blocking=True)
+        self.context = torch.from_numpy(sequences.context[self.rows]).to(device, non_blocking=True)
+
+
+def _renumber(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse, for small integers and without a sort."""
+    present = np.bincount(values) > 0
+    return np.flatnonzero(present), (np.cumsum(present) - 1)[values]
+
+
+def shuffled_rows(lengths: np.ndarray, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
+    """Batches in random order. Each holds similar lengths, since the GRU takes as many steps as the longest."""
+    order = np.argsort(lengths * random.uniform(0.8, 1.25, len(lengths)))
+    for start in random.permutation(np.arange(0, len(order), size)):
+        yield order[start : start + size]
+
+
+def ordered_rows(lengths: np.ndarray) -> list[np.ndarray]:
+    """Batches of about SCORING_VISITS visits."""
+    order = np.argsort(lengths, kind="stable")
+    return [order[block] for block in blocks(lengths[order], SCORING_VISITS)]

@@ -1,0 +1,124 @@
+"""Training with early stopping."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from omop_gram.errors import OmopGramError
+from omop_gram.gram.arrays import Ragged
+from omop_gram.gram.batches import Batch, ordered_rows, shuffled_rows
+from omop_gram.gram.checkpoint import Checkpoint
+from omop_gram.gram.network import Gram
+from omop_gram.gram.optimiser import Optimiser
+from omop_gram.gram.settings import Settings
+from omop_gram.gram.tasks import Task
+
+
+@dataclass(frozen=True)
+class Epoch:
+    training_loss: float
+    validation_loss: float
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+class Trainer:
+    """One network and its optimiser. `ancestors` lists each code's nodes; `basic` starts their embeddings."""
+
+    def __init__(
+        self, task: Task, ancestors: Ragged, settings: Settings, seed: int, basic: np.ndarray | None = None
+    ) -> None:
+        self.task, self.ancestors, self.settings, self.seed = task, ancestors, settings, seed
+        widths = task.sequences.visit_context.shape[1], task.sequences.context.shape[1]
+        with _seeded(seed), torch.no_grad():
+            network = Gram(settings, int(ancestors.values.max(initial=0)) + 1, task.outputs, *widths)
+            network.output.bias.copy_(torch.from_numpy(task.starting_bias()))
+            if basic is not None:
+                network.basic.copy_(torch.from_numpy(basic))
+            network.basic[0] = 0  # Node 0 is for codes that cannot be read, which training may never meet.
+        self.network = network.to(best_device()).eval()
+        self._optimiser = Optimiser(self.network, settings)
+
+    def fit(self, validation: Task, checkpoints: Path | None = None) -> list[Epoch]:
+        """Trains until the validation loss stops falling, and leaves the network as it was at its best.
+
+        With a folder of `checkpoints`, it carries on from the last epoch that an equal call finished.
+        """
+        weights = [value.data for value in self.network.parameters()]
+        best = [value.clone() for value in weights]
+        state = [*weights, *best, *self._optimiser.state()]
+        inputs = (self.task, validation, self.ancestors, self.settings, self.seed, weights)
+        checkpoint = Checkpoint(checkpoints, inputs) if checkpoints else None
+        losses = checkpoint.restore(state) if checkpoint else []
+        while len(losses) < self.settings.max_epochs and _since_best(losses) < self.settings.patience:
+            losses.append((self.epoch(len(losses)), self.loss(validation)))
+            if not _since_best(losses):
+                _copy(weights, best)
+            if checkpoint:
+                checkpoint.save(state, losses)
+        _copy(best, weights)
+        return [Epoch(*pair) for pair in losses]
+
+    def epoch(self, number: int = 0) -> float:
+        """One pass over the training histories. Returns their mean loss."""
+        self.network.train()
+        total = torch.zeros((), device=self.network.device)
+        random = np.random.default_rng([self.seed, number])
+        with _seeded(int(random.integers(2**62))), _fast_arithmetic():
+            for rows in shuffled_rows(self.task.sequences.lengths, self.settings.batch, random):
+                loss = self._batch_loss(self.task, rows)
+                self._optimiser.step(loss)
+                total += loss.detach() * len(rows)
+        self.network.eval()
+        return _finite(total.item() / len(self.task.sequences))
+
+    @torch.no_grad()
+    def loss(self, task: Task) -> float:
+        total = sum(self._batch_loss(task, rows) * len(rows) for rows in ordered_rows(task.sequences.lengths))
+        return _finite(float(total) / len(task.sequences))
+
+    def _batch_loss(self, task: Task, rows: np.ndarray) -> torch.Tensor:
+        return task.loss(self.network, Batch(task.sequences, self.ancestors, rows, self.network.device))
+
+
+def _since_best(losses: list[tuple[float, float]]) -> int:
+    return len(losses) - 1 - int(np.argmin([validation for _, validation in losses])) if losses else 0
+
+
+def _copy(sources: list[torch.Tensor], targets: list[torch.Tensor]) -> None:
+    for source, target in zip(sources, targets, strict=True):
+        target.copy_(source)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Leaves the caller's random state alone."""
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
+        torch.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def _fast_arithmetic() -> Iterator[None]:
+    """Matrix products in bfloat16 where the hardware has it, and no denormals, which L2 breeds and CPUs crawl on."""
+    precision = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_float32_matmul_precision(precision)
+
+
+def _finite(loss: float) -> float:
+    if not math.isfinite(loss):
+        raise OmopGramError("Training stopped because the loss is no longer finite. Try a lower learning rate.")
+    return loss

@@ -1,0 +1,62 @@
+"""What moves each person's risk, and what each code borrows from its ancestors."""
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from omop_gram.gram.arrays import Ragged, Sequences, blocks, offsets_of, ranges
+from omop_gram.gram.scoring import batches, code_effects, representations
+from omop_gram.study.risk_model import RiskModel
+
+TOP_CODES, TOP_VISITS = 5, 3
+
+
+def effects(model: RiskModel, sequences: Sequences, ancestors: Ragged) -> pd.DataFrame:
+    """For each `history`, `visit` and `code` in it, what it adds to the log odds against having no codes at all."""
+    visits = ranges(sequences.starts, sequences.lengths)
+    entries = sequences.visits.take(visits)
+    history = np.repeat(np.arange(len(sequences)), sequences.lengths)[entries.owners]
+    effect = np.zeros(len(history))
+    first_visit = offsets_of(sequences.lengths)[:-1] - sequences.starts  # from a visit's number to its place here
+
+    read = model.reader.scaled(sequences).latest(model.settings.max_visits)
+    for batch in batches(read, ancestors, model.networks[0].device):
+        places = first_visit[batch.rows[batch.history]] + batch.visits
+        effect[ranges(entries.offsets[places], batch.entries.lengths)] = code_effects(model.networks, batch)
+    effect *= model.blend[0]
+    if len(model.linear):
+        for rows in blocks(sequences.lengths, 20_000):
+            part = slice(*np.searchsorted(history, [rows[0], rows[-1] + 1]))
+            effect[part] += model.blend[1] * _shares(model, ancestors, history[part] - rows[0], entries.values[part])
+    return pd.DataFrame({"history": history, "visit": visits[entries.owners], "code": entries.values, "effect": effect})
+
+
+def _shares(model: RiskModel, ancestors: Ragged, history: np.ndarray, code: np.ndarray) -> np.ndarray:
+    """The linear path counts a node once, so the diagnoses of a history that have it share its weight equally."""
+    nodes = ancestors.take(code)
+    owners = nodes.owners
+    counts = sparse.csr_array((np.ones(len(owners)), (history[owners], nodes.values)))
+    return np.bincount(owners, model.linear[nodes.values] / counts[history[owners], nodes.values])
+
+
+def strongest(found: pd.DataFrame, by: str, count: int) -> pd.DataFrame:
+    """Each history's codes or visits with the largest effects either way: `history`, `by`, `effect` and `rank`."""
+    summed = sparse.coo_array((found.effect, (found.history, found[by]))).tocsr().tocoo()
+    order = np.lexsort((-np.abs(summed.data), summed.row))
+    history = summed.row[order]
+    rank = np.arange(len(order)) - np.searchsorted(history, history) + 1
+    table = pd.DataFrame({"history": history, by: summed.col[order], "effect": summed.data[order], "rank": rank})
+    return table[rank <= count]
+
+
+def attention_tables(model: RiskModel) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """For the codes with embeddings of their own: each one's representation, and its attention on each ancestor."""
+    vocabulary = model.reader.vocabulary
+    nodes, people = np.array(vocabulary.nodes, object), np.array(vocabulary.n_people)
+    lists = Ragged.of([its for code, its in vocabulary.codes.items() if nodes[its[0]] == code] or [[0]])
+    own = lists.values[lists.offsets[:-1]]
+    vectors, attention = representations(model.networks, lists)
+    embedding = pd.DataFrame({"node": nodes[own], "n_people": people[own], "embedding": list(vectors.astype(float))})
+    pairs = {"node": nodes[own[lists.owners]], "ancestor": nodes[lists.values], "n_people": people[lists.values]}
+    pairs |= {"position": ranges(np.zeros_like(own), lists.lengths), "attention": attention.astype(float)}
+    return embedding[own > 0], pd.DataFrame(pairs)[own[lists.owners] > 0]

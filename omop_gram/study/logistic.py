@@ -1,0 +1,82 @@
+"""Logistic regression: tuned on sparse codes, or exact on a few dense columns."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, sparse, special
+
+from omop_gram.study.splits import Fold
+
+_PENALTIES = 1000 / np.sqrt(10) ** np.arange(8)  # strongest first
+
+
+@dataclass(frozen=True)
+class Tuned:
+    weights: np.ndarray  # the intercept last
+    held_out: np.ndarray  # each row's logit from the fold that did not train on it
+
+
+def log_loss(logits: np.ndarray, labels: np.ndarray) -> float:
+    return float(np.mean(np.logaddexp(0, logits) - labels * logits))
+
+
+def logits_of(features: sparse.csr_array | np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return features @ weights[:-1] + weights[-1]
+
+
+def tuned_ridge(features: sparse.csr_array, labels: np.ndarray, folds: list[Fold]) -> Tuned:
+    """Weakens the penalty until the held-out loss rises, then fits all rows with the best one."""
+    features = features.astype(np.float64)
+    parts = [(features[training], labels[training], features[held], held) for training, held in folds]
+    validated = np.concatenate([held for _, held in folds])
+    fits = [np.append(np.zeros(features.shape[1]), special.logit(labels.mean())) for _ in folds]
+    best = np.inf, _PENALTIES[0], np.zeros(0)
+    for penalty in _PENALTIES:
+        held_out = np.full(len(labels), np.nan)
+        for number, (known, answers, unknown, held) in enumerate(parts):
+            fits[number] = _ridge(known, answers, penalty, fits[number])
+            held_out[held] = logits_of(unknown, fits[number])
+        loss = log_loss(held_out[validated], labels[validated])
+        if loss >= best[0]:
+            break
+        best = loss, penalty, held_out
+    return Tuned(_ridge(features, labels, best[1], np.mean(fits, 0)), best[2])
+
+
+def _ridge(features: sparse.csr_array, labels: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
+    # Centred, and scaled by the curvature, the columns take several times fewer steps.
+    mean, variance = np.asarray(features.mean(0)), labels.mean() * (1 - labels.mean())
+    spread = np.asarray(features.power(2).mean(0)) - mean**2
+    scale = 1 / np.sqrt(np.append(len(labels) * variance * spread + penalty, len(labels) * variance + 1e-9))
+
+    def weights_at(point: np.ndarray) -> np.ndarray:
+        weights = point * scale
+        weights[-1] -= mean @ weights[:-1]
+        return weights
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights = weights_at(point)
+        logits, slopes = logits_of(features, weights), weights[:-1]
+        errors = special.expit(logits) - labels
+        gradient = np.append(errors @ features - errors.sum() * mean + penalty * slopes, errors.sum())
+        return len(labels) * log_loss(logits, labels) + penalty / 2 * slopes @ slopes, gradient * scale
+
+    first = np.append(start[:-1], start[-1] + mean @ start[:-1]) / scale
+    return weights_at(optimize.minimize(objective, first, jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x)
+
+
+def exact(
+    columns: np.ndarray, labels: np.ndarray, prior: np.ndarray, strength: float, counts: np.ndarray | float = 1.0
+) -> np.ndarray:
+    """Newton's method, with slopes drawn towards `prior`. Returns them and the intercept; `counts` weigh the rows."""
+    design = np.column_stack([columns, np.ones(len(labels))])
+    penalty, centre = np.append(np.full(len(prior), strength), 1e-9), np.append(prior, 0.0)
+    weights = np.append(np.zeros(len(prior)), special.logit((np.sum(counts * labels) + 0.5) / (len(labels) + 1)))
+    for _ in range(50):
+        risks = special.expit(design @ weights)
+        curvature = design.T * (counts * risks * (1 - risks)) @ design + np.diag(penalty)
+        step = np.linalg.solve(curvature, counts * (labels - risks) @ design - penalty * (weights - centre))
+        weights += step / max(1, np.abs(design @ step).max() / 5)  # a long step can overshoot
+        if np.abs(step).max() < 1e-6:
+            break
+    return weights

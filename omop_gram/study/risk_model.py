@@ -1,0 +1,105 @@
+"""A calibrated risk: the networks' mean logit and a linear path's, weighed on people whom they did not train on."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy import sparse, special
+
+from omop_gram.gram.arrays import Ragged, Sequences, blocks
+from omop_gram.gram.network import Gram
+from omop_gram.gram.scoring import outcome_logits
+from omop_gram.gram.settings import Settings
+from omop_gram.gram.tasks import Outcome
+from omop_gram.study import logistic, splits
+from omop_gram.study.ensemble import train_ensemble
+from omop_gram.study.histories import AGE_AND_SEX
+from omop_gram.study.reader import Reader
+from omop_gram.study.vocabulary import Coded, presence
+
+LINEAR_ROWS = 100_000  # the most that a linear model or a baseline is fitted on, which bounds their memory
+
+
+@dataclass(frozen=True)
+class Sample:
+    histories: Coded
+    labels: np.ndarray
+    person_ids: np.ndarray
+    entries: pd.DataFrame  # person, day
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        return Sample(self.histories.take(rows), self.labels[rows], self.person_ids[rows], self.entries.iloc[rows])
+
+    def thinned(self, seed: int) -> np.ndarray:
+        """The rows of as many people as have about LINEAR_ROWS."""
+        return np.flatnonzero(splits.draws(self.person_ids, seed, purpose=2) < LINEAR_ROWS / len(self.labels))
+
+
+@dataclass(frozen=True)
+class RiskModel:
+    settings: Settings
+    reader: Reader
+    networks: list[Gram]
+    linear: np.ndarray  # weights of the nodes, the context and 1; none without a linear path
+    blend: np.ndarray  # weights of the networks, the linear path, age and sex, and 1
+
+    def ancestors(self, histories: Coded) -> Ragged:
+        return self.reader.vocabulary.read(histories.codes, histories.hierarchy)
+
+    def logits(self, sequences: Sequences, ancestors: Ragged) -> np.ndarray:
+        scaled = self.reader.scaled(sequences)
+        network = outcome_logits(self.networks, scaled.latest(self.settings.max_visits), ancestors)
+        columns = [network, self._linear_logits(scaled, ancestors), sequences.context[:, AGE_AND_SEX]]
+        return logistic.logits_of(np.column_stack(columns), self.blend)
+
+    def risks(self, histories: Coded) -> np.ndarray:
+        return special.expit(self.logits(histories.sequences, self.ancestors(histories)))
+
+    def recalibrated(self, sample: Sample, *, by_age_and_sex: bool = False) -> "RiskModel":
+        """With a new slope and intercept. Matching hides the effects of age and sex, which can be put back too."""
+        sequences = sample.histories.sequences
+        extra = sequences.context[:, AGE_AND_SEX] * by_age_and_sex
+        columns = np.column_stack([self.logits(sequences, self.ancestors(sample.histories)), extra])
+        slope, *others = logistic.exact(columns, sample.labels, np.eye(columns.shape[1])[0], strength=1)
+        return replace(self, blend=slope * self.blend + np.array([0, 0, *others]))
+
+    def _linear_logits(self, scaled: Sequences, ancestors: Ragged) -> np.ndarray:
+        logits = np.zeros(len(scaled))
+        for rows in blocks(scaled.lengths, 200_000) if len(self.linear) else []:
+            features = linear_features(scaled.take(rows), ancestors, len(self.reader.vocabulary.nodes))
+            logits[rows] = logistic.logits_of(features, self.linear)
+        return logits
+
+
+def linear_features(scaled: Sequences, ancestors: Ragged, width: int) -> sparse.csr_array:
+    return sparse.hstack([presence(scaled, ancestors, width), sparse.csr_array(scaled.context)], format="csr")
+
+
+def train_risk_model(
+    sample: Sample, settings: Settings, seed: int, checkpoints: Path | None = None
+) -> tuple[RiskModel, pd.DataFrame]:
+    """The model and its learning curves. All that it learns comes from `sample`."""
+    histories, labels = sample.histories, sample.labels
+    reader = Reader.learn(histories, settings, seed)
+    ancestors = reader.vocabulary.read(histories.codes, histories.hierarchy)
+    scaled = reader.scaled(histories.sequences)
+    task = Outcome(scaled.latest(settings.max_visits), labels)
+    folds = splits.folds(sample.person_ids, settings.members, seed)
+    ensemble = train_ensemble(task, ancestors, settings, folds, seed, checkpoints)
+
+    held_out = np.full((len(labels), 2), np.nan)
+    for network, (_, rows) in zip(ensemble.networks, folds, strict=True):
+        held_out[rows, 0] = outcome_logits([network], task.sequences.take(rows), ancestors)
+    linear, prior = np.zeros(0), np.array([1.0, 0.0])
+    if settings.linear_path:
+        rows = sample.thinned(seed)
+        features = linear_features(scaled.take(rows), ancestors, len(reader.vocabulary.nodes))
+        tuned = logistic.tuned_ridge(features, labels[rows], splits.folds(sample.person_ids[rows], 5, seed))
+        linear, prior, held_out[rows, 1] = tuned.weights, np.array([0.5, 0.5]), tuned.held_out
+    else:
+        held_out[:, 1] = 0
+    rows = np.flatnonzero(~np.isnan(held_out).any(1))
+    *slopes, intercept = logistic.exact(held_out[rows], labels[rows], prior, strength=10)
+    blend = np.array([*slopes, *np.zeros(AGE_AND_SEX.stop), intercept])
+    return RiskModel(settings, reader, ensemble.networks, linear, blend), ensemble.learning_curve

@@ -1,0 +1,130 @@
+"""A model on disk: `model.json` and a safetensors file. It holds weights, codes and counts, and no patient's data."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from safetensors import numpy as safetensors
+
+from omop_gram.errors import InputError
+from omop_gram.files import write_text
+from omop_gram.gram.network import Gram
+from omop_gram.gram.settings import Settings
+from omop_gram.gram.training import best_device
+from omop_gram.study.design import Design
+from omop_gram.study.reader import Reader
+from omop_gram.study.risk_model import RiskModel
+from omop_gram.study.vocabulary import Vocabulary
+
+FORMAT, FORMAT_VERSION = "omop-gram risk model", 1
+DESCRIPTION_FILE = "model.json"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a model was trained to predict, for whom, and how."""
+
+    method: str
+    seed: int
+    hierarchy: Literal["ccs", "icd", "snomed"]
+    design: Design
+    population: str
+    outcome: str
+    has_target_cohort: bool
+    has_outcome_cohort: bool
+    is_heart_failure: bool  # then people who have it already are not scored
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    risk: RiskModel
+    origin: Origin
+
+    @cached_property
+    def id(self) -> str:
+        """The same for the same content, and for no other."""
+        return _id(self._description, self._weights)
+
+    def save(self, folder: Path) -> None:
+        """The description is written last and names its weights, so a kill leaves either the old model or the new."""
+        weights = folder / f"weights-{self.id}.safetensors"
+        partial = weights.with_suffix(".partial")
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            partial.write_bytes(self._weights)
+            partial.replace(weights)
+            write_text(folder / DESCRIPTION_FILE, json.dumps({"id": self.id, **self._description}))
+            for old in set(folder.glob(f"weights-{'?' * len(self.id)}.safetensors")) - {weights}:
+                old.unlink()
+        except OSError as error:
+            raise InputError(f"Cannot save the model in {folder}: {error.strerror}.") from None
+
+    @cached_property
+    def _description(self) -> dict[str, Any]:
+        parts = {"origin": self.origin, "settings": self.risk.settings, "vocabulary": self.risk.reader.vocabulary}
+        return {"format": FORMAT, "format_version": FORMAT_VERSION} | {name: asdict(it) for name, it in parts.items()}
+
+    @cached_property
+    def _weights(self) -> bytes:
+        risk = self.risk
+        arrays = {"linear": risk.linear, "blend": risk.blend}
+        arrays |= {"context_scale": risk.reader.context_scale, "visit_range": risk.reader.visit_range}
+        for member, network in enumerate(risk.networks):
+            arrays |= {f"{member}.{name}": value.cpu().numpy() for name, value in network.state_dict().items()}
+        return safetensors.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
+
+
+def check_destination(folder: Path) -> None:
+    """Fails now, not after training, and never overwrites what is no model of ours."""
+    if (folder / DESCRIPTION_FILE).exists():
+        _read_description(folder)
+    probe = folder / ".writable"
+    write_text(probe, "")
+    probe.unlink()
+
+
+def load_model(folder: Path) -> SavedModel:
+    described = _read_description(folder)
+    model_id = str(described.pop("id", ""))
+    try:
+        weights = (folder / f"weights-{Path(model_id).name}.safetensors").read_bytes()
+    except OSError as error:
+        raise InputError(f"Cannot read the weights in {folder}: {error.strerror}. Copy the whole folder.") from None
+    if _id(described, weights) != model_id:
+        raise InputError(f"The model in {folder} is damaged, or was edited after it was saved.")
+    arrays, settings = safetensors.load(weights), Settings(**described["settings"])
+    reader = Reader(Vocabulary(**described["vocabulary"]), arrays["context_scale"], arrays["visit_range"])
+    networks = []
+    for member in range(settings.members):
+        with torch.random.fork_rng(devices=[]):
+            network = Gram(
+                settings, len(arrays["0.basic"]), 1, reader.visit_range.shape[1], reader.context_scale.shape[1]
+            )
+        network.load_state_dict({name: torch.tensor(arrays[f"{member}.{name}"]) for name in network.state_dict()})
+        networks.append(network.to(best_device()).eval())
+    origin = Origin(**described["origin"] | {"design": Design(**described["origin"]["design"])})
+    return SavedModel(RiskModel(settings, reader, networks, arrays["linear"], arrays["blend"]), origin)
+
+
+def _read_description(folder: Path) -> dict[str, Any]:
+    path = folder / DESCRIPTION_FILE
+    try:
+        described = json.loads(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Give the folder that --save-model wrote.") from None
+    except ValueError:
+        raise InputError(f"{path} is damaged: it is not valid JSON.") from None
+    if not isinstance(described, dict) or described.get("format") != FORMAT:
+        raise InputError(f"{path} is not an omop-gram model.")
+    if described.get("format_version") != FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer omop-gram. Upgrade to use it.")
+    return described
+
+
+def _id(description: dict[str, Any], weights: bytes) -> str:
+    return hashlib.sha256(json.dumps(description, sort_keys=True).encode() + weights).hexdigest()[:12]

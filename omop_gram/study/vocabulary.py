@@ -1,0 +1,98 @@
+"""The nodes that a model has embeddings for, and how it reads any warehouse's codes as those nodes."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from omop_gram.gram.arrays import Ragged, Sequences, blocks
+from omop_gram.gram.settings import Ancestors, Settings
+
+Hierarchy = Mapping[str, Sequence[str]]  # each code's ancestors, nearest first
+UNKNOWN = "UNKNOWN"  # node 0, whose embedding starts at zero
+_RANDOM_ANCESTORS = 5
+_SMALL_DATA = 100_000  # visits
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Histories with the meaning of their code numbers."""
+
+    sequences: Sequences
+    codes: Sequence[str]
+    hierarchy: Hierarchy
+
+    def take(self, rows: np.ndarray) -> "Coded":
+        return Coded(self.sequences.take(rows), self.codes, self.hierarchy)
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    ancestors: Ancestors
+    nodes: list[str]
+    n_people: list[int]  # of each node, in training
+    codes: dict[str, list[int]]  # the nodes of each code seen in training
+
+    @classmethod
+    def learn(cls, training: Coded, settings: Settings, seed: int) -> Self:
+        sequences = training.sequences.longest()
+        visits = sequences.visits.take(sequences.visits_used())
+        counts = np.bincount(visits.values, minlength=len(training.codes))
+        seen = {training.codes[number]: counts[number] for number in np.flatnonzero(counts)}
+        rare_below = settings.rare_below or (10 if len(visits) < _SMALL_DATA else 100)
+        if settings.ancestors == "random":
+            lists = _random_dag(list(seen), training.hierarchy, seed)
+        else:
+            lists = {
+                code: _nodes(settings.ancestors, code, training.hierarchy.get(code, ()), count < rare_below)
+                for code, count in seen.items()
+            }
+        names = sorted({node for nodes in lists.values() for node in nodes})
+        number = {node: position for position, node in enumerate(names)}
+        of_code = Ragged.of([[number[node] for node in lists.get(code, ())] for code in training.codes])
+        people: Counter[str] = Counter()
+        for block in blocks(sequences.lengths, 200_000):
+            found = presence(sequences.take(block), of_code, len(names))
+            people.update(dict(zip(names, np.bincount(found.indices, minlength=len(names)).tolist(), strict=True)))
+        nodes = [UNKNOWN, *(node for node in names if people[node] >= settings.min_people)]
+        kept = {node: position for position, node in enumerate(nodes)}
+        codes = {code: _numbered(its_nodes, kept) for code, its_nodes in lists.items()}
+        return cls(settings.ancestors, nodes, [people[node] for node in nodes], codes)
+
+    def read(self, codes: Sequence[str], hierarchy: Hierarchy) -> Ragged:
+        """Each code's nodes. One without an embedding is stood in for by its nearest ancestor that has one."""
+        number = {node: position for position, node in enumerate(self.nodes)}
+        return Ragged.of(
+            [
+                self.codes.get(code) or _numbered(_nodes(self.ancestors, code, hierarchy.get(code, ()), True), number)
+                for code in codes
+            ]
+        )
+
+
+def presence(sequences: Sequences, nodes_of_code: Ragged, width: int) -> sparse.csr_array:
+    """(histories, nodes): 1 where a history has the node."""
+    found = sequences.codes().matrix(len(nodes_of_code)) @ nodes_of_code.matrix(width)
+    found.data[:] = 1
+    found.sort_indices()
+    return found
+
+
+def _nodes(kind: Ancestors, code: str, above: Sequence[str], is_rare: bool) -> list[str]:
+    if kind == "hierarchy":
+        return list(dict.fromkeys([code, *above]))
+    rolls_up = kind == "parent" or (kind == "parent_if_rare" and is_rare)
+    return [above[0] if rolls_up and above else code]
+
+
+def _random_dag(codes: list[str], hierarchy: Hierarchy, seed: int) -> dict[str, list[str]]:
+    inner = sorted({node for code in codes for node in hierarchy.get(code, ())} - set(codes))
+    random, size = np.random.default_rng(seed), min(_RANDOM_ANCESTORS, len(inner))
+    return {code: [code, *(inner[i] for i in random.choice(len(inner), size, replace=False))] for code in codes}
+
+
+def _numbered(nodes: Sequence[str], number: Mapping[str, int]) -> list[int]:
+    return [number[node] for node in nodes if node in number] or [0]
