@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
 
 if TYPE_CHECKING:
+    from omop_gram.stages.apply_mappings import apply_mappings
+    from omop_gram.stages.backfill_mappings import backfill_mappings
     from omop_gram.stages.build_ccs import build_ccs
     from omop_gram.stages.check import check
     from omop_gram.stages.extract import extract
     from omop_gram.stages.load import load
     from omop_gram.stages.map_labs import map_labs
     from omop_gram.stages.predict_hf import predict_hf
+    from omop_gram.stages.replay_mappings import replay_mappings
+    from omop_gram.stages.undo_mappings import undo_mappings
     from omop_gram.warehouse import Warehouse, connect
 
 __all__ = [
@@ -22,6 +26,8 @@ __all__ = [
     "OmopGramError",
     "UnreachableError",
     "Warehouse",
+    "apply_mappings",
+    "backfill_mappings",
     "build_ccs",
     "check",
     "connect",
@@ -29,6 +35,8 @@ __all__ = [
     "load",
     "map_labs",
     "predict_hf",
+    "replay_mappings",
+    "undo_mappings",
 ]
 
 
