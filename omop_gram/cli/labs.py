@@ -1,0 +1,46 @@
+"""Commands that map lab codes to LOINC."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+import click
+
+import omop_gram
+from omop_gram.cli.common import EXISTING_FILE, NEW_FILE, Summarised, command
+
+if TYPE_CHECKING:
+    from omop_gram.warehouse import Warehouse
+
+_codes = click.option("--codes", type=EXISTING_FILE, help="A file of codes, in place of the warehouse's lab results.")
+
+
+def _ranker_options(function: Callable[..., Summarised]) -> Callable[..., Summarised]:
+    for option in (
+        click.option(
+            "--fitted",
+            type=click.Path(exists=True, file_okay=False, path_type=Path),
+            help="Other weights than those that ship.",
+        ),
+        click.option("--reference", type=EXISTING_FILE, multiple=True, help="Another site's export-reference file."),
+        click.option("--loinc", type=EXISTING_FILE, help="LOINC's own Loinc.csv."),
+        _codes,
+    ):
+        function = option(function)
+    return function
+
+
+@command("map-labs", group=True)
+@_ranker_options
+@click.option("--candidates", type=NEW_FILE, help="Write five ranked candidates for each code.")
+@click.option("--review", type=NEW_FILE, help="Write a Usagi file. Decisions already in it are kept.")
+@click.option("--page", type=NEW_FILE, help="Write an HTML page on which to review.")
+def map_labs(warehouse: "Warehouse", **options: Any) -> Summarised:
+    """Rank LOINC codes for each unmapped lab code. Changes no mapping."""
+    return omop_gram.map_labs(warehouse, **options)
+
+
+for subcommand in []:
+    cast(click.Group, map_labs).add_command(subcommand)
+
+COMMANDS = [map_labs]

@@ -1,0 +1,138 @@
+"""Finds the analytes that local names may mean.
+
+A term matches when the local words cover its words and its words cover the local ones, rare words counting most.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from omop_gram.labs import words
+from omop_gram.labs.arrays import Best, Members, entries, group_max, pick, top, top_of_rows
+from omop_gram.labs.name_index import DETAILS, NUMERATOR, OFFICIAL, NameIndex
+from omop_gram.labs.reading import Reading
+
+TERMS_KEPT = 150
+
+
+class NameMatches:
+    """The matches of a batch of names."""
+
+    def __init__(self, index: NameIndex, readings: Sequence[Reading]) -> None:
+        self.index, self._readings = index, readings
+        wordings = [(code, wording) for code, reading in enumerate(readings) for wording in reading.wordings]
+        self._code = np.array([code for code, _ in wordings], int)
+        self._wording = np.repeat(np.arange(len(wordings)), [len(wording) for _, wording in wordings])
+        self._word, local = pd.factorize(np.array([word for _, wording in wordings for word in wording], object))
+        self._similar = index.similar_words(local.tolist())
+        weight = self._weights(local.tolist())[self._word]
+        self._share = weight / np.bincount(self._wording, weight)[self._wording]
+        said = self._spread(np.ones_like(weight), self._wording, len(wordings))
+        self._said = self._spread(np.ones_like(weight), self._code[self._wording], len(readings))
+        self._search(said, self._spread(self._share, self._wording, len(wordings)))
+
+    def _weights(self, local: list[str]) -> np.ndarray:
+        """A local word weighs what its closest known word does. Unknown words count, but not as the rarest."""
+        best = self._similar.tocoo()
+        closest = top(best.row, best.data, 1)
+        weights = np.full(len(local), 0.7 * self.index.weights.max(initial=1))
+        weights[best.row[closest]] = self.index.weights[best.col[closest]]
+        return weights
+
+    def _spread(self, amount: np.ndarray, row: np.ndarray, size: int) -> sparse.csr_array:
+        """For each row and LOINC word, the most that one of the row's local words gives it."""
+        found = self._similar[self._word].tocoo()
+        value = (found.data * amount[found.row]).astype(np.float32)
+        kept = Best(row[found.row], found.col, value).positions
+        return sparse.csr_array((value[kept], (row[found.row[kept]], found.col[kept])), (size, self._similar.shape[1]))
+
+    def _search(self, said: sparse.csr_array, shares: sparse.csr_array) -> None:
+        """Finds the best terms: `code`, `term`, `analyte` and `score`, and how much of each side the other covers."""
+        index = self.index
+        both = (said * index.weights + 1j * shares).tocsr().astype(np.complex64) @ index.terms  # Two sums, one pass.
+        of_term = both.data.real / index.term_weights[both.indices]
+        of_name = np.minimum(both.data.imag, 1)
+        score = np.sqrt(of_term * of_name)
+        both.data = score + index.term_commonness[both.indices]
+        wording, at = top_of_rows(both, TERMS_KEPT)
+        self.code, self.term, self._of_name, self._of_term = (
+            self._code[wording],
+            both.indices[at],
+            of_name[at],
+            of_term[at],
+        )
+        self.analyte, self.score = index.analyte[self.term], score[at]
+        self._covered = {axis: self._cover(index.details[axis]) for axis in DETAILS}
+
+    def _cover(self, details: sparse.csr_array) -> sparse.csr_array:
+        """code x detail: how much of each method, challenge or system the name spells out."""
+        weighted = (details * self.index.weights).tocsr()
+        return ((self._said.power(3) @ weighted.T) * (1 / np.maximum(weighted.sum(axis=1), 1e-6))).tocsr()
+
+    def _detail(self, axis: str, code: np.ndarray, concept: np.ndarray) -> np.ndarray:
+        return entries(self._covered[axis], code, self.index.catalogue.ids[axis][concept])
+
+    def details(self, code: np.ndarray, concept: np.ndarray) -> np.ndarray:
+        return sum((1.5 * self._detail(axis, code, concept) for axis in DETAILS), np.zeros(len(code)))
+
+    def measures(self, code: np.ndarray, concept: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
+        """Also the term that matched each candidate best, or -1."""
+        index, analyte = self.index, self.index.catalogue.ids["analyte"][concept]
+        standing = index.standing[self.term]
+        at = Best(self.code, self.analyte, self.score + 0.01 * standing).position(code, analyte)
+        term, score = pick(self.term, at, -1), pick(self.score, at)
+
+        def best(worth: np.ndarray) -> np.ndarray:
+            return Best(self.code, self.analyte, self.score * worth).score(code, analyte)
+
+        explained = self._explained(code, concept)
+        measures = {
+            "name": score,
+            "name squared": score**3,
+            "exact name": score > 0.98,
+            "of name": pick(self._of_name, at),
+            "of term": pick(self._of_term, at),
+            "whole term": best(self._of_term > 0.9),
+            "official name": best(standing == OFFICIAL),
+            "own name": best(~index.taken[self.term] & (standing != NUMERATOR)),
+            "unshared name": best(index.shared[self.term] ** -0.25),
+            "numerator only": score - best(standing != NUMERATOR),
+            "term weight": score * np.log1p(pick(index.term_weights, term)) / 3,
+            "letters": self._letters(code, term),
+            "explained": explained,
+            "all explained": explained > 0.95,
+            "analyte said": self._analyte_said(code, analyte),
+            **{f"{axis} said": self._detail(axis, code, concept) for axis in DETAILS},
+        }
+        return measures, term
+
+    def _letters(self, code: np.ndarray, term: np.ndarray) -> np.ndarray:
+        """The share of letter pairs that the name and the term have in common, however the words are cut."""
+        terms, back = np.unique(term, return_inverse=True)
+        ours = words.letter_grams(
+            ["".join(reading.wordings[0]) if reading.wordings else "" for reading in self._readings], 2
+        )
+        theirs = words.letter_grams([self.index.spelled(term) if term >= 0 else "?" for term in terms.tolist()], 2)
+        shared = (ours[code] * theirs[back]).sum(axis=1)
+        return 2 * shared / (np.diff(ours.indptr)[code] + np.diff(theirs.indptr)[back]) * (term >= 0)
+
+    def _analyte_said(self, code: np.ndarray, analyte: np.ndarray) -> np.ndarray:
+        """How much of LOINC's own name for the analyte stands in the local one."""
+        weighted = self.index.official[analyte] * self.index.weights
+        return (self._said[code] * weighted).sum(axis=1) / np.maximum(weighted.sum(axis=1), 1e-6)
+
+    def _explained(self, code: np.ndarray, concept: np.ndarray) -> np.ndarray:
+        """For each candidate, the share of the name that its analyte and its details account for."""
+        index = self.index
+        candidate, wording = Members(self._code).of(code)
+        slot, at = Members(self._wording).of(wording)
+        sharp = self._similar.astype(float).power(12)  # A sum of high powers is close to a maximum.
+        holders = {"analyte": index.bags} | {axis: index.details[axis].T for axis in DETAILS}
+        found = sum(
+            entries((sharp @ held).tocsr(), self._word[at], index.catalogue.ids[axis][concept[candidate[slot]]])
+            for axis, held in holders.items()
+        )
+        share = np.bincount(slot, np.minimum(found ** (1 / 12), 1) * self._share[at], len(wording))
+        return group_max(candidate, share.astype(float), len(code))

@@ -1,0 +1,102 @@
+"""Ranks each code's shortlist, and says how sure the first answer is."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import softmax
+
+from omop_gram.labs.codes import Site
+from omop_gram.labs.evidence import Evidence, Shortlists
+from omop_gram.labs.fitted import Fitted
+from omop_gram.labs.knowledge import Knowledge
+from omop_gram.labs.mapped import Mapped
+from omop_gram.labs.network import ABSENT, Lists
+from omop_gram.progress import bar, step
+
+BATCH = 1000
+KEPT = 12  # Candidates that stay in memory for each code.
+FEWEST_TEACHERS = 20
+# Measures that the statuses, the audit and the explanations read.
+REMEMBERED = (
+    *("name", "of term", "explained", "unit suits", "unit may suit", "unit contradicts", "usual unit"),
+    *("specimen contradicts", "closeness", "same magnitude", "compared", "linked concept", "linked family"),
+    *("concept used here", "common family", "qualitative", "has challenge", "challenge said"),
+)
+
+
+class Ranker:
+    """The shipped weights, trained further on the site's mapped codes."""
+
+    def __init__(self, knowledge: Knowledge, fitted: Fitted, codes: pd.DataFrame) -> None:
+        self.knowledge, self.network = knowledge, fitted.ranker
+        self.site = Site(codes, knowledge.names.vocabulary)
+        concept = knowledge.catalogue.find(self.site.table.loinc)
+        self.mapped = mapped = Mapped(knowledge.catalogue, self.site, concept, fitted.pairs)
+        self.evidence = Evidence(knowledge, self.site, mapped)
+        if len(teachers := mapped.teachers) >= FEWEST_TEACHERS:
+            with step("Learning from the mapped codes"):
+                pull = 3 / len(teachers)  # The more a site has mapped, the further it may move from what ships.
+                if len(pairs := mapped.pair_lists()):
+                    mapped.network = fitted.pairs.trained(
+                        pairs, steps=600, rate=0.01, pull=pull / 10, towards_self=True
+                    )
+                lists = training_lists(self.evidence, teachers, mapped.concept[teachers])
+                self.network = fitted.ranker.trained(lists, steps=120, rate=0.01, pull=pull, towards_self=True)
+
+    def rank(self, rows: np.ndarray, *, auditing: bool = False) -> pd.DataFrame:
+        """The best candidates of each row, in order. An audit keeps the row's own mapping, but learns nothing from it."""
+        parts = []
+        with bar("Ranking LOINC codes", len(rows)) as advance:
+            for batch in np.array_split(rows, 1 + len(rows) // BATCH):
+                including = self.mapped.concept[batch] if auditing else None
+                parts.append(
+                    self._ranked(self.evidence.gather(batch, own_code=not auditing, including=including), including)
+                )
+                advance(len(batch))
+        return pd.concat(parts, ignore_index=True)
+
+    def _ranked(self, lists: Shortlists, including: np.ndarray | None) -> pd.DataFrame:
+        concept = lists.padded(lists.concept, -1)
+        scores = self.network.scores(lists.features())
+        scores[:, 1:][concept[:, 1:] < 0] = ABSENT + scores.min(initial=0)
+        probability = softmax(scores, axis=1)
+        together = {}
+        for axis in ("family", "analyte"):
+            ids = np.where(concept < 0, -1, self.evidence.ids[axis][concept])
+            together[f"{axis}_probability"] = np.einsum("ijk,ik->ij", ids[:, :, None] == ids[:, None, :], probability)
+        at = lists.code, lists.place
+        ranked = pd.DataFrame(
+            {
+                "row": lists.rows[lists.code],
+                "concept": lists.concept,
+                "probability": probability[at],
+                **{name: values[at] for name, values in together.items()},
+                **{name: getattr(lists, name).astype(np.int32) for name in ("term", "partner", "sample")},
+                **{name: _compact(lists.measures[name]) for name in REMEMBERED},
+            }
+        )
+        ranked = in_order(ranked)
+        own = False if including is None else ranked.concept == self.mapped.concept[ranked.row]
+        return ranked[(ranked["rank"] <= KEPT) | own]
+
+
+def in_order(ranked: pd.DataFrame) -> pd.DataFrame:
+    ranked = ranked.sort_values(["row", "probability", "concept"], ascending=[True, False, True])
+    return ranked.assign(rank=ranked.groupby("row").cumcount() + 1)
+
+
+def _compact(values: np.ndarray) -> np.ndarray:
+    return values if values.dtype == bool else values.astype(np.float32)
+
+
+def training_lists(evidence: Evidence, rows: np.ndarray, answers: np.ndarray) -> Lists:
+    """Each row's shortlist, drawn up as if its code were not mapped. Where the answer is not on it, "none" is right."""
+    parts, family = [], evidence.ids["family"]
+    for batch in np.array_split(np.arange(len(rows)), 1 + len(rows) // BATCH):
+        lists = evidence.gather(rows[batch], own_code=False)
+        concept, answer = lists.padded(lists.concept, -1), answers[batch, None]
+        present, right = concept >= 0, concept == answer
+        near = present & (family[concept] == family[answer])
+        present[:, 0], near[:, 0] = True, ~near.any(axis=1)
+        right = np.where(right.any(axis=1, keepdims=True), right, near)
+        parts.append(Lists(lists.features(), present, right, near, np.ones(len(batch))))
+    return Lists.joined(parts)

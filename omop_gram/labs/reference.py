@@ -1,0 +1,74 @@
+"""What other sites see under each LOINC code: unit, deciles, normal range and frequency."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from omop_gram import files
+from omop_gram.errors import InputError
+from omop_gram.labs.arrays import Members, group_max
+from omop_gram.labs.catalogue import Catalogue
+from omop_gram.labs.units import bridges, read_unit
+from omop_gram.labs.values import DECILES, Nearest, Samples, completed
+
+FORMAT_VERSION = 1
+FIGURES = ["frequency", *DECILES, "range_low", "range_high"]
+COLUMNS = ["format_version", "loinc", "ucum", *FIGURES]
+
+
+def read_reference(path: str | Path) -> pd.DataFrame:
+    table = files.read_table(path, COLUMNS[:3], FIGURES, unescape=True)
+    if (files.numbers(table, "format_version") != FORMAT_VERSION).any():
+        raise InputError(f"{path} is not a reference file of format {FORMAT_VERSION}. A newer omop-gram may read it.")
+    loinc = table.loinc.str.strip()
+    if (damaged := ~loinc.str.fullmatch(r"\d{1,7}-\d")).any():
+        raise InputError(f"{path}, row {damaged.idxmax()}: {loinc[damaged.idxmax()]!r} is not a LOINC code.")
+    rows = pd.DataFrame({"loinc": loinc, "ucum": table.ucum, **{name: files.numbers(table, name) for name in FIGURES}})
+    rows.attrs.clear()
+    return rows
+
+
+def write_reference(rows: pd.DataFrame, path: str | Path) -> None:
+    files.write_csv(rows.assign(format_version=FORMAT_VERSION).reindex(columns=COLUMNS), path)
+
+
+def rounded(figures: pd.DataFrame, digits: int) -> pd.DataFrame:
+    return figures.map(lambda value: float(f"{value:.{digits}g}"))
+
+
+class Reference:
+    """The rows that the catalogue knows. `samples` are owned by concepts, and include conversions to moles or mass."""
+
+    def __init__(self, tables: Sequence[pd.DataFrame], catalogue: Catalogue) -> None:
+        rows = pd.concat(tables, ignore_index=True)
+        rows = rows.assign(concept=catalogue.find(rows.loinc)).query("concept >= 0")
+        self.concept, self.units = rows.concept.to_numpy(), [read_unit(ucum) for ucum in rows.ucum]
+        self.frequency = group_max(self.concept, rows.frequency.fillna(0).clip(0, 1).to_numpy(float), len(catalogue))
+        ranges = rows[["range_low", "range_high"]].to_numpy(float)
+        given = Samples.of(completed(rows[DECILES].to_numpy(float)), ranges, self.units)
+        analytes = catalogue.table.analyte.to_numpy()[self.concept[given.owner]]
+        versions = [
+            (n, dimension, factor)
+            for n, (analyte, own) in enumerate(zip(analytes, given.dimension, strict=True))
+            for dimension, factor in _conversions(analyte, own)
+        ]
+        origin, dimension, factor = (
+            (np.array(part) for part in zip(*versions, strict=True)) if versions else np.empty((3, 0), int)
+        )
+        self.is_converted = dimension.astype(object) != given.dimension[origin]
+        copies = given[origin]
+        self.samples = Samples(
+            self.concept[copies.owner], copies.deciles, dimension.astype(object), copies.scale * factor, copies.is_range
+        )
+        self.nearest = Nearest(self.samples)
+        self.of_measurand = Members(catalogue.ids["measurand"][self.samples.owner])
+
+
+def _conversions(analyte: str, dimension: str) -> list[tuple[str, float]]:
+    amount, slash, rest = dimension.partition("/")
+    per_mole = bridges(analyte)
+    if amount not in per_mole:
+        return [(dimension, 1.0)]
+    return [(other + slash + rest, size / per_mole[amount]) for other, size in per_mole.items()]
