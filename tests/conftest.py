@@ -1,17 +1,43 @@
 import json
 import os
+import shutil
 
 import pytest
+import sqlalchemy
 from click.testing import CliRunner
 from hypothesis import settings
 
 from benchmarks import SHARED
 from omop_gram.cli import main
-from tests import postgres
+from tests import postgres, spark
 from tests.support import missing
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+# Under this name, PostgreSQL is reached as SQL Server or Snowflake would be.
+sqlalchemy.dialects.registry.register("generic", "sqlalchemy.dialects.postgresql.psycopg", "dialect")
+
+
+def pytest_addoption(parser):
+    engines = ["duckdb", "postgres", "generic", "spark", "connect"]
+    parser.addoption("--engine", action="append", choices=engines, help="What `dsn` is.  [default: duckdb, postgres]")
+
+
+def pytest_generate_tests(metafunc):
+    if "engine" in metafunc.fixturenames and not any(
+        "engine" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")
+    ):
+        metafunc.parametrize("engine", metafunc.config.getoption("engine") or ["duckdb", "postgres"])
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Spark is slow to start, so one worker takes all its tests."""
+    for item in items:
+        engine = item.callspec.params.get("engine") if hasattr(item, "callspec") else None
+        if "spark_server" in item.fixturenames or engine in ("spark", "connect"):
+            item.add_marker(pytest.mark.xdist_group("spark"))
 
 
 @pytest.fixture(autouse=True)
@@ -46,9 +72,34 @@ def duckdb_dsn(tmp_path):
     return f"duckdb:///{tmp_path / 'warehouse.duckdb'}"
 
 
-@pytest.fixture(params=["duckdb", "postgres"])
-def dsn(request):
-    return request.getfixturevalue(f"{request.param}_dsn")
+@pytest.fixture
+def generic_dsn(postgres_dsn):
+    return postgres_dsn.replace("postgresql://", "generic://")
+
+
+@pytest.fixture(scope="session")
+def spark_server(tmp_path_factory):
+    if not shutil.which("java"):
+        missing("Java")
+    with spark.Server(tmp_path_factory.mktemp("spark")) as server:
+        yield server
+
+
+@pytest.fixture
+def spark_dsn(spark_server):
+    spark_server.empty()
+    return "spark://"
+
+
+@pytest.fixture
+def connect_dsn(spark_server):
+    spark_server.empty()
+    return spark_server.connect_dsn
+
+
+@pytest.fixture
+def dsn(request, engine):
+    return request.getfixturevalue(f"{engine}_dsn")
 
 
 @pytest.fixture

@@ -11,6 +11,8 @@ import psycopg
 import pytest
 
 import omop_gram
+from omop_gram.db import Sql, open_database
+from omop_gram.db.dialects import translated
 
 
 def missing(what):
@@ -37,7 +39,22 @@ def load_rows(dsn, **tables):
 
 def sql(dsn, statement):
     """Runs a statement past the product, straight on the driver, and returns its rows."""
+    if dsn.startswith(("spark:", "sc:")):
+        return _spark_sql(dsn, statement)
+    dsn = dsn.replace("generic://", "postgresql://")
     path = dsn.removeprefix("duckdb:///")
     with closing(duckdb.connect(path) if path != dsn else psycopg.connect(dsn, autocommit=True)) as connection:
         cursor = connection.execute(statement)
         return cursor.fetchall() if cursor.description else []
+
+
+def _spark_sql(dsn, statement):
+    """Parquet tables take no DELETE or UPDATE, so writes go through the product's adapter."""
+    from pyspark.sql import SparkSession
+
+    if statement.split()[0] in ("SELECT", "WITH", "--"):
+        session = SparkSession.getActiveSession().newSession()  # A new one has cached no table's files.
+        return list(map(tuple, session.sql(translated(statement, "spark")).collect()))
+    with closing(open_database(dsn)) as db:
+        db.execute(Sql(statement))
+    return []

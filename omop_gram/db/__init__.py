@@ -27,6 +27,13 @@ def _open(dsn: str, read_only: bool, create: bool) -> Database:
         from omop_gram.db.duckdb import DuckDB
 
         return DuckDB(rest[1:], read_only=read_only, create=create)
+    if scheme in ("spark", "sc"):
+        try:
+            from omop_gram.db.spark import Spark
+
+            return Spark(dsn, create=create)
+        except ImportError:
+            raise InputError("Spark is an extra. Install it with: pip install 'omop-gram[spark]'") from None
 
     import sqlalchemy
 
@@ -44,4 +51,7 @@ def _open(dsn: str, read_only: bool, create: bool) -> Database:
         from omop_gram.db.postgresql import PostgreSQL
 
         return PostgreSQL(url)
-    raise InputError(f"The DSN's engine, {url.get_backend_name()}, is not supported. Use duckdb or postgresql.")
+
+    from omop_gram.db.generic import Generic
+
+    return Generic(url)

@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from omop_gram.db.templates import Sql, TableName, render
+from omop_gram.db.templates import TEMPORARY_PREFIX, Sql, TableName, render
 from omop_gram.errors import OmopGramError
 
 log = logging.getLogger(__name__)
@@ -26,6 +26,7 @@ class Database(ABC):
     engine: str
     location: str  # Safe to print: it holds no password.
     default_schema: tuple[str, ...]
+    takes_scripts = False  # Whether rendered statements run as they are, in one transaction, from a file.
 
     @abstractmethod
     def _execute(self, sql: str) -> None: ...
@@ -107,7 +108,7 @@ class Database(ABC):
     @contextmanager
     def staged(self, rows: Rows | Sql, schema: pa.Schema | None = None) -> Iterator[TableName]:
         """A temporary table of Arrow rows (a stream needs `schema`) or of a rendered query's rows."""
-        table = TableName((), f"omop_gram_{uuid.uuid4().hex[:12]}")
+        table = TableName((), TEMPORARY_PREFIX + uuid.uuid4().hex[:12])
         try:
             if isinstance(rows, Sql):
                 self.execute("common/create_table_as", table=table, query=rows)

@@ -15,6 +15,7 @@ from omop_gram.errors import InputError, OmopGramError, UnreachableError
 
 class DuckDB(Database):
     engine = "duckdb"
+    takes_scripts = True
 
     def __init__(self, path: str, *, read_only: bool, create: bool) -> None:
         self.location = path = os.path.expanduser(path or ":memory:")  # noqa: PTH111

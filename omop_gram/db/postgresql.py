@@ -24,6 +24,7 @@ _REFUSED_AT_LOGIN = ("authentication failed", "does not exist", "no password sup
 
 class PostgreSQL(Database):
     engine = "postgresql"
+    takes_scripts = True
 
     def __init__(self, url: sqlalchemy.URL) -> None:
         self.location = f"PostgreSQL database {url.database or ''}".strip()

@@ -20,6 +20,8 @@ Sql = Markup
 _BESIDE_PACKAGE = Path(__file__).parents[2]
 FOLDER = next(folder for name in ("omop_gram_sql", "sql") if (folder := _BESIDE_PACKAGE / name).is_dir())
 
+TEMPORARY_PREFIX = "omop_gram_"
+
 _TYPES = {
     pa.bool_(): "BOOLEAN",
     pa.int32(): "INTEGER",

@@ -1,0 +1,85 @@
+"""Translates rendered templates, which are PostgreSQL's SQL, for the engines that speak another."""
+
+import sqlglot
+from sqlglot import exp
+
+from omop_gram.db.templates import TEMPORARY_PREFIX
+
+# SQLAlchemy's name for each engine, and sqlglot's.
+DIALECTS = {
+    "postgresql": "postgres",
+    "spark": "spark",
+    "databricks": "databricks",
+    "snowflake": "snowflake",
+    "mssql": "tsql",
+}
+
+# Where sqlglot's own choice would cut a text short, lose letters, or shift a time by the session's zone.
+_TYPES = {
+    "spark": {"TIMESTAMP": "TIMESTAMP_NTZ"},
+    "databricks": {"TIMESTAMP": "TIMESTAMP_NTZ"},
+    "snowflake": {"TIMESTAMP": "TIMESTAMP_NTZ"},
+    "mssql": {"VARCHAR": "NVARCHAR(MAX)"},
+}
+
+
+def parsed(sql: str) -> exp.Expr:
+    return sqlglot.parse_one(sql, read="postgres")
+
+
+def written(statement: exp.Expr, engine: str) -> str:
+    """Changes `statement` on the way."""
+    for declared in list(statement.find_all(exp.DataType)):
+        # Spark has arrays. The other engines share one adapter, which stores them as JSON text.
+        name = "VARCHAR" if declared.is_type("array") and engine != "spark" else declared.this.name
+        if name != declared.this.name or name in _TYPES.get(engine, {}):
+            declared.replace(exp.DataType.build(_TYPES.get(engine, {}).get(name, name), DIALECTS[engine]))
+    if engine in ("mssql", "snowflake", "databricks"):
+        statement = _without_target_alias(statement)
+    if engine == "snowflake":
+        _fold_to_upper_case(statement)
+    if engine == "mssql":
+        statement = _for_sql_server(statement)
+    sql = statement.sql(
+        DIALECTS[engine], identify=engine != "postgresql", comments=False, unsupported_level=sqlglot.ErrorLevel.RAISE
+    )
+    return sql + ";" if isinstance(statement, exp.Merge) else sql
+
+
+def translated(sql: str, engine: str) -> str:
+    return written(parsed(sql), engine)
+
+
+def is_temporary(table: exp.Table) -> bool:
+    return not table.db and table.name.startswith(TEMPORARY_PREFIX)
+
+
+def _without_target_alias(statement: exp.Expr) -> exp.Expr:
+    """These engines differ on aliases in DELETE and on UPDATE ... FROM, but agree on MERGE."""
+    if isinstance(statement, exp.Delete) and (alias := statement.this.alias):
+        statement.this.set("alias", None)
+        for column in statement.find_all(exp.Column):
+            if column.table == alias:
+                column.set("table", statement.this.this.copy())
+    if isinstance(statement, exp.Update) and (source := statement.args.get("from_")):
+        change = exp.When(matched=True, then=exp.Update(expressions=statement.expressions))
+        on = statement.args["where"].this
+        return exp.Merge(this=statement.this, using=source.this, on=on, whens=exp.Whens(expressions=[change]))
+    return statement
+
+
+def _fold_to_upper_case(statement: exp.Expr) -> None:
+    """As in SQLAlchemy, a lower-case name stands for the upper-case one that Snowflake stores."""
+    for name in statement.find_all(exp.Identifier):
+        if name.this.islower():
+            name.set("this", name.this.upper())
+
+
+def _for_sql_server(statement: exp.Expr) -> exp.Expr:
+    for table in statement.find_all(exp.Table):
+        if is_temporary(table):
+            table.this.set("temporary", True)
+    for text in list(statement.find_all(exp.Literal)):
+        if text.is_string and not text.this.isascii():
+            text.replace(exp.National(this=text.this))
+    return statement

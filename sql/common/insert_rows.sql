@@ -1,0 +1,5 @@
+-- Appends the rows that are listed.
+INSERT INTO {{ table }} ({{ columns | names }}) VALUES
+{% for row in rows %}
+    ({{ row }}){% if not loop.last %},{% endif +%}
+{% endfor %}
