@@ -23,7 +23,7 @@ def results(random: np.random.Generator, visits: pd.DataFrame, tests: pd.DataFra
     noise = random.normal(size=len(rows)) * rows.sd
     value = (rows["median"] * np.exp(noise / rows["median"].replace(0, np.nan))).fillna(noise)
     value = (value * 10**rows.decimals).round() / 10**rows.decimals
-    limit = rows.code.map(DETECTION_LIMITS)
+    limit = rows.code.map(DETECTION_LIMITS).astype(float)
     chance = random.random(len(rows))
     return rows.assign(
         value=value.mask(value < limit, limit).mask(value.notna() & (chance < 0.001), 9999999),

@@ -123,7 +123,7 @@ def _extract_labs(source: LabResults, *, force: bool) -> pd.DataFrame:
     """Names and mappings are cheap, and can change while the results do not, so they are always looked up."""
     warehouse, results = source.warehouse, source.warehouse.results
     with results.run("extract") as run:
-        is_fresh = freshness.is_fresh(results, "labs", source.fingerprint, LAB_AGGREGATE) and not force
+        is_fresh = not force and freshness.is_fresh(results, "labs", source.fingerprint, LAB_AGGREGATE)
         if is_fresh:
             labs = results.read(LAB_AGGREGATE)
         else:

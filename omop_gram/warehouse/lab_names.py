@@ -51,12 +51,12 @@ def _from_vocabulary(warehouse: Warehouse, labs: pd.DataFrame) -> tuple[pd.Serie
 def _from_paths(warehouse: Warehouse, labs: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
     """A local code is mapped when it lies right below one LOINC term."""
     paths = terminology.concept_paths(warehouse, labs.code).dropna(subset="name")
-    above = terminology.concepts_above(warehouse, labs.code[_loinc_in(labs.code).isna()])
-    parents = above.assign(loinc=_loinc_in(above.code))[above.distance == 1].dropna(subset="loinc")
+    above = terminology.concepts_above(warehouse, labs.code[loinc_in(labs.code).isna()])
+    parents = above.assign(loinc=loinc_in(above.code))[above.distance == 1].dropna(subset="loinc")
     parents = parents.drop_duplicates(["below", "loinc"]).drop_duplicates("below", keep=False)
     names = labs.code.map(paths.drop_duplicates("code").set_index("code").name)
-    return names, _loinc_in(labs.code).fillna(labs.code.map(parents.set_index("below").loinc))
+    return names, loinc_in(labs.code).fillna(labs.code.map(parents.set_index("below").loinc))
 
 
-def _loinc_in(concept_codes: pd.Series) -> pd.Series:
+def loinc_in(concept_codes: pd.Series) -> pd.Series:
     return concept_codes.astype(object).str.extract(r"(?i)^(?:[^:]*LOINC|LNC?):(\d{1,7}-\d)$", expand=False)

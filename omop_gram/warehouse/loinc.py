@@ -6,7 +6,7 @@ import pyarrow as pa
 from omop_gram.labs.catalogue import SYNONYMS, Vocabulary
 from omop_gram.labs.values import DECILES
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.lab_names import _loinc_in as loinc_in
+from omop_gram.warehouse.lab_names import loinc_in as loinc_in
 from omop_gram.warehouse.results import ResultTable
 from omop_gram.warehouse.schemas import columns
 
