@@ -33,8 +33,25 @@ CHAPTERS = [
     ("Symptoms; signs; and ill-defined conditions and factors influencing health status", range(245, 259)),
     ("Residual codes; unclassified; all E codes", (259, *range(2601, 2622))),
 ]
-# CCS was last revised before chapter U had codes, so these are our choice: vaping injury, COVID-19 and its sequelae.
-_CHAPTER_U = {"U070": "133", "U071": "7", "U072": "7", "U099": "7"}
+# The categories of ICD-10-CM codes for which ICD-9-CM has no equivalent.
+_WITHOUT_EQUIVALENT = {
+    # As AHRQ places most of them. ICD-9-CM puts a poisoning's intent in a second code.
+    r"T(3[6-9]|[45]\d|6[0-5])..2": "662",
+    r"T(3[6-9]|4\d|50)..5": "2617",
+    r"T(3[6-9]|4\d|50)..6": "244",
+    "M04": "57",
+    "Y90": "2620",
+    "Z29": "10",
+    "Z3A": "259",
+    # Our choice, for codes that AHRQ's last CCS lacks.
+    "I1A": "98",
+    "J4A": "127",
+    "U070": "133",
+    "U07[12]|U099": "7",
+    "W44": "2618",
+    "Z05": "256",
+    "Z58": "255",
+}
 
 
 class Place(NamedTuple):
@@ -66,6 +83,10 @@ class Ccs:
             self._listed[revision] = merged, sorted(merged)
         places, codes = self._listed[revision]
         code = icd.undotted(code)
+        if revision == icd.ICD10 and code not in self._given[revision]:
+            for pattern, category in _WITHOUT_EQUIVALENT.items():
+                if re.match(pattern, code):
+                    return Placement([_whole(category)], "CCS, as listed")
         if code in places:
             return Placement([places[code]], "CCS, as listed")
         if below := icd.starting_with(codes, code):
@@ -79,7 +100,7 @@ class Ccs:
 
     def _add_levels(self, ahrq: pd.DataFrame) -> None:
         known: dict[tuple[str, str], Place] = {}
-        for revision, code, category, name, levels, level_names in ahrq.fillna("").to_numpy().tolist():
+        for revision, code, category, name, levels, level_names in ahrq.astype(object).fillna("").to_numpy().tolist():
             category = category or _default(revision).get(code) or _category_in(level_names)
             if not category:
                 continue
@@ -121,9 +142,7 @@ def _default(revision: str) -> dict[str, str]:
     ranked = votes.reset_index().sort_values(["count", "category"], ascending=[True, False])
     found: dict[str, str] = dict(zip(ranked.icd10cm.tolist(), ranked.category.tolist(), strict=True))
     # The mappings send an injury's later encounters to "aftercare", but CCS keeps them with the injury.
-    return {
-        code: found.get(code[:6] + "A", found[code]) if len(code) == 7 else found[code] for code in found
-    } | _CHAPTER_U
+    return {code: found.get(code[:6] + "A", found[code]) if len(code) == 7 else found[code] for code in found}
 
 
 def _ccsr_peers(code: str) -> list[str]:

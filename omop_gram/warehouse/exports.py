@@ -85,7 +85,10 @@ class ExportFile:
     def _headings(self, table: str) -> list[str]:
         if self._is_parquet:
             with self._opened() as stream:
-                return [plain(name) for name in pq.read_schema(stream).names]
+                try:
+                    return [plain(name) for name in pq.read_schema(stream).names]
+                except pa.ArrowInvalid:
+                    raise InputError(f"Cannot read {self.name}: it is cut short, or is no Parquet file.") from None
         header = self._header(table)
         return [plain(name) for name in header.names if name] if header else []
 
