@@ -6,7 +6,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
@@ -16,7 +16,7 @@ from omop_gram.errors import OmopGramError
 log = logging.getLogger(__name__)
 
 BATCH_ROWS = 500_000
-Rows = pa.Table | Iterable[pa.RecordBatch]
+Rows: TypeAlias = pa.Table | Iterable[pa.RecordBatch]
 _CATALOG = pa.schema([(name, pa.string()) for name in ("table_schema", "table_name", "column_name", "data_type")])
 
 

@@ -38,6 +38,8 @@ class PostgreSQL(Database):
             self._connection.prepare_threshold = None
             self._execute("SET standard_conforming_strings = on; SET DateStyle = ISO; SET extra_float_digits = 3")
             self._execute("SET jit = off")  # Compiling wide aggregates takes longer than it saves.
+            # Every join is of whole tables, and one wrong estimate of a filter would make a nested loop take hours.
+            self._execute("SET enable_nestloop = off")
             (schema,) = self._connection.execute("SELECT current_schema()").fetchall()[0]
         self.default_schema = (schema or "public",)
 

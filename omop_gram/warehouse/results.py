@@ -76,6 +76,7 @@ class Results:
         self.schema = db.schema_path(schema)
         self._settings = settings
         self._record: RunRecord | None = None
+        self._checked: set[str] = set()  # Known, since the last run began, to be ours and in our format.
 
     def name(self, table: ResultTable | str) -> TableName:
         return TableName(self.schema, table if isinstance(table, str) else table.name)
@@ -85,11 +86,14 @@ class Results:
         present = {stored.name for stored in self.db.tables(self.schema) if stored.schema == self.schema}
         if table.name not in present:
             return False
+        if self._record and table.name in self._checked:
+            return True
         formats = self._select(TABLE_FORMAT, table_name=table.name) if TABLE_FORMAT.name in present else []
         if not len(formats):
             raise InputError(f"{self.name(table)} was not made by omop-gram. Choose another --results-schema.")
         if pa.table(formats)["format_version"][0].as_py() > table.format_version:
             raise InputError(f"{self.name(table)} was written by a newer omop-gram. Upgrade to use it.")
+        self._checked.add(table.name)
         return True
 
     def arrow(self, table: ResultTable, /, **where: Any) -> pa.Table:
@@ -132,6 +136,7 @@ class Results:
                 self._publish(run, self._record)
             return
         with self.db.lock(f"the results schema {self.schema[-1]}"):
+            self._checked.clear()
             record = self._record = self._start(command)
             try:
                 with record.timing(command):

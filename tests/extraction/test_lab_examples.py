@@ -244,3 +244,16 @@ def test_a_draw_too_large_for_a_panel_is_left_out(dsn):
     day_of_everything = [results(f"T{n}", [1], person_id=2) for n in range(lab_results.LARGEST_PANEL + 1)]
     load_results(dsn, results("Na", [1]), results("K", [1]), *day_of_everything)
     assert set(panels(dsn)) == {("Na", "K"), ("K", "Na")}
+
+
+def test_postgresql_pairs_tests_without_a_nested_loop(postgres_dsn, monkeypatch):
+    """The planner expects the sample to be one row. A loop within a loop then takes hours on real data."""
+    load_results(postgres_dsn, *(results(code, [1], person_id=n) for n in range(300) for code in ("Na", "K")))
+    with omop_gram.connect(postgres_dsn) as warehouse:
+        statements, execute = [], warehouse.db._batches
+        monkeypatch.setattr(warehouse.db, "_batches", lambda *given: statements.append(given[0]) or execute(*given))
+        omop_gram.extract(warehouse, only="panels")
+        (panel,) = (statement for statement in statements if "AS both_ways" in statement)
+        plan = str(warehouse.db._connection.execute(f"EXPLAIN {panel}".encode()).fetchall())
+    assert "Join" in plan
+    assert "Nested Loop" not in plan

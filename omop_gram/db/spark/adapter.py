@@ -17,7 +17,7 @@ from omop_gram.db.database import BATCH_ROWS, Database
 from omop_gram.db.file_lock import file_lock
 from omop_gram.db.spark import publishing, sessions
 from omop_gram.db.spark.publishing import Version, spelled
-from omop_gram.db.templates import TableName, as_sql, sql_type
+from omop_gram.db.templates import TableName, sql_type
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
 
 ROWS_HELD_BY_DRIVER = 50_000
@@ -76,7 +76,7 @@ class Spark(Database):
     def _insert(self, table: TableName, batch: pa.RecordBatch) -> None:
         rows = self._frame(pa.Table.from_batches([batch]))
         with self.transaction():
-            self._append(self._name(dialects.parsed(as_sql(table))), rows)
+            self._append(self._resolved(*table.schema, table.name), rows)
 
     def _frame(self, rows: pa.Table) -> DataFrame:
         columns = ", ".join(f"{spelled(column.name)} {_type(column.type)}" for column in rows.schema)
@@ -101,7 +101,7 @@ class Spark(Database):
                 case exp.Alter(), _:
                     self._add_column(statement)
                 case exp.Drop(), _:
-                    del self._versions[self._name(statement.find(exp.Table))]
+                    del self._versions[self._name(next(statement.find_all(exp.Table)))]
                 case exp.Analyze(), _:
                     pass  # Spark plans by the sizes that it sees while it runs.
                 case _:
@@ -164,7 +164,8 @@ class Spark(Database):
         return Version(self._session.table(spelled(*table.schema, table.name)))
 
     def _read(self, query: exp.Expr) -> DataFrame:
-        query, views = query.copy(), {}
+        query = query.copy()
+        views: dict[TableName, str] = {}
         for table in list(query.find_all(exp.Table)):
             if (name := self._name(table)) in self._versions:
                 view = views.setdefault(name, f"omop_gram_{uuid.uuid4().hex}")
@@ -173,8 +174,11 @@ class Spark(Database):
             self._versions[name].rows.createTempView(view)
         return self._session.sql(dialects.written(query, self.engine))
 
-    def _name(self, table: exp.Expr) -> TableName:
-        *schema, name = (part.name.lower() for part in table.parts)
+    def _name(self, table: exp.Table) -> TableName:
+        return self._resolved(*(part.name for part in table.parts))
+
+    def _resolved(self, *parts: str) -> TableName:
+        *schema, name = map(str.lower, parts)
         return TableName(self.default_schema[: -len(schema)] + tuple(schema) if schema else (), name)
 
     @contextmanager

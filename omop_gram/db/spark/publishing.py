@@ -1,7 +1,8 @@
 """Puts several tables' new rows in place without a transaction.
 
 The rows are first written to tables of their own, beside the old ones. A journal then names them, and each takes its
-table's place. A run that dies before the journal has changed nothing, and one that dies after it is finished by the next.
+table's place. A run that dies before the journal has changed nothing, and one that dies after it is finished by the
+next.
 """
 
 import json

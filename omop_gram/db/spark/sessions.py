@@ -68,7 +68,7 @@ def _local(dsn: str, create: bool) -> SparkSession:
     """A session that the program already has, as in a notebook, is the one to use."""
     url, folder = urlsplit(dsn), _folder(dsn)
     if running := SparkSession.getActiveSession():
-        if url.path[1:] and not running.conf.get("spark.sql.warehouse.dir", "").endswith(_tables(folder).as_posix()):
+        if url.path[1:] and not str(running.conf.get("spark.sql.warehouse.dir")).endswith(_tables(folder).as_posix()):
             raise InputError(f"This program already runs Spark, and not in {folder}. To use it, the DSN is spark://.")
         return running
     if not (create or folder.is_dir()):
