@@ -18,7 +18,7 @@ class Key(NamedTuple):
         return Key(self.source, self.code, None)
 
     def __str__(self) -> str:
-        return repr(self.code) + (f" in {self.unit!r}" if self.unit else "")
+        return repr(self.code) + ("" if self.unit is None else f" in {self.unit!r}" if self.unit else " without a unit")
 
 
 class Target(NamedTuple):
@@ -47,8 +47,8 @@ class Decision(NamedTuple):
     evidence: str = ""
     comment: str = ""
     file_row: int = 0
-    # The ledger fills in the rest.
-    local_concept_id: int = 0
+    # The rest is filled in as it goes into the ledger.
+    units_in_use: tuple[str, ...] = ()  # Those that the code's results had at the time.
     vocabulary_version: str = ""
     step: int = 0
     recorded_at: datetime = datetime.min
@@ -118,17 +118,23 @@ class Standing:
             return decision
         return None
 
-    def mapped_whole(self, in_use: Iterable[Key]) -> set[Key]:
-        """The codes (as `every_unit`) that have one target in all their units.
+    def mapped_whole(self) -> dict[Key, Decision]:
+        """The codes (as `every_unit`) that have one target in all their units, each with an approval that says so.
 
         Only these can go into a table that has no column for the unit. Unreviewed results without a unit do not count.
         """
-        targets = defaultdict(set)
-        for key in {*(key for key in in_use if key.unit), *self.current, *self.rejected}:
-            decision = self.mapping(key)
-            if decision or key.unit is not None:
-                targets[key.every_unit()].add(decision and decision.target.identity)
-        return {code for code, found in targets.items() if len(found) == 1 and None not in found}
+        keys: dict[Key, set[Key]] = defaultdict(set)
+        for key in [*self.current, *self.rejected]:
+            keys[key.every_unit()].add(key)
+        for key, decision in self.approved.items():
+            keys[key.every_unit()].update(Key(key.source, key.code, unit) for unit in decision.units_in_use if unit)
+        whole = {}
+        for code, in_units in keys.items():
+            mappings = [self.mapping(key) for key in in_units if key.unit is not None or self.mapping(key)]
+            approvals = [decision for decision in mappings if decision]
+            if len(approvals) == len(mappings) and len({it.target.identity for it in approvals}) == 1:
+                whole[code] = self.mapping(code) or min(approvals, key=lambda it: (it.step, it.file_row))
+        return whole
 
 
 def _gist(decision: Decision) -> tuple[object, ...]:

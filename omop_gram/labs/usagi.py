@@ -118,7 +118,7 @@ def proposals(codes: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
         "sourceName": name.mask(text["code"].duplicated(keep=False), name + " [" + variant + "]"),
         "sourceFrequency": volume(codes).clip(upper=2**31 - 1).astype(str).to_numpy(),
         UNIT: text["unit"],
-        UNITLESS: (text["unit"] == "").map({True: "only results without a unit", False: ""}),
+        UNITLESS: (best["unit"] == "").map({True: "only results without a unit", False: ""}),
         SOURCE: text["source"],
         "ADD_INFO:specimen": text["specimen"],
         LOINC: ("LOINC:" + text["loinc"]).where(proposed, ""),

@@ -31,7 +31,7 @@ def write_review_page(codes: pd.DataFrame, candidates: pd.DataFrame, path: Path)
 
 
 def _page_data(codes: pd.DataFrame, candidates: pd.DataFrame) -> dict[str, Any]:
-    ranked = candidates.sort_values("rank", kind="stable")
+    ranked = candidates.dropna(subset="loinc").sort_values("rank", kind="stable")
     # Many codes share their targets and references, so each is stored once and candidates hold its number.
     targets: dict[tuple[str, int, str], int] = {}
     references: dict[tuple[float, ...] | None, int] = {}

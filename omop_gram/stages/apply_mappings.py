@@ -1,0 +1,87 @@
+"""Writes the decisions in a Usagi file to the ledger and the warehouse."""
+
+import logging
+from collections import Counter
+from pathlib import Path
+
+from omop_gram.errors import InputError
+from omop_gram.labs.decisions import AUTHOR, Decision, Standing
+from omop_gram.labs.verdicts import read_review
+from omop_gram.progress import step
+from omop_gram.warehouse import Warehouse
+from omop_gram.warehouse.ledger import Ledger, Step
+from omop_gram.warehouse.results import now
+from omop_gram.warehouse.writeback import measurements
+from omop_gram.warehouse.writeback.local_concepts import FIRST_ID
+from omop_gram.warehouse.writeback.measurements import Usage
+from omop_gram.warehouse.writeback.outcome import WrittenBack
+from omop_gram.warehouse.writeback.plan import carry_out, opened, planned, vocabulary_for
+from omop_gram.warehouse.writeback.validation import validated
+
+log = logging.getLogger(__name__)
+
+
+def apply_mappings(
+    warehouse: Warehouse,
+    file: str | Path,
+    *,
+    dry_run: bool = False,
+    sql: str | Path | None = None,
+    accept_confident: bool = False,
+    backfill: bool = False,
+    first_id: int | None = None,
+) -> WrittenBack:
+    """Checks the whole file, then writes its APPROVED rows, all or none. With `sql`, that is left to a script."""
+    if sql and Path(sql).resolve() == Path(file).resolve():
+        raise InputError(f"The script would overwrite the review, {file}. Give --sql another name.")
+    review = read_review(file, accept_confident=accept_confident)
+    with opened(warehouse, "apply", dry_run=dry_run) as (before, run_id), step("Applying the review"):
+        if backfill:
+            measurements.refuse_unsafe_backfill(warehouse)
+        vocabulary = vocabulary_for(warehouse, before, *(decision.target for decision in review.decisions))
+        usage = Usage.read(warehouse)
+        decisions = validated(review, vocabulary, usage.n_rows, warehouse.layout)
+        applied = Step(before.next_step, run_id, "apply", now(), Path(file).name)
+        after = before.plus(decisions=_news(before, decisions, applied, vocabulary.version))
+        n_filled = usage.fillable(after) if backfill else 0
+        if after is not before or n_filled:
+            after = after.plus(steps=(applied._replace(backfill=n_filled > 0),))
+        plan = planned(warehouse, before, after, vocabulary, usage, first_id or FIRST_ID)
+        carry_out(warehouse, plan, dry_run=dry_run, sql=sql)
+    _say_what_is_skipped(warehouse)
+    if not review.decisions:
+        log.warning("%s has no APPROVED or FLAGGED row. Review it first, or pass --accept-confident.", file)
+    standing = plan.after.standing
+    figures = {
+        "file": dict(Counter(str(decision.verdict) for decision in decisions), undecided=review.skipped),
+        "results_covered": sum(n_rows for key, n_rows in usage.n_rows.items() if standing.mapping(key)),
+        "results_backfilled": n_filled if backfill else None,
+    }
+    return WrittenBack(plan, run_id, dry_run, sql, figures)
+
+
+def _news(ledger: Ledger, decisions: list[Decision], applied: Step, vocabulary_version: str) -> tuple[Decision, ...]:
+    """The decisions that change something. People's come first, since a proposal must yield to them."""
+    standing = Standing.after(ledger.in_force)
+    news = []
+    for decision in sorted(decisions, key=lambda decision: decision.decided_by == AUTHOR):
+        if standing.is_news(decision):
+            news.append(
+                decision._replace(
+                    decided_at=decision.decided_at or applied.recorded_at,
+                    vocabulary_version=vocabulary_version,
+                    step=applied.step,
+                    recorded_at=applied.recorded_at,
+                )
+            )
+            standing.take(news[-1])
+    return tuple(news)
+
+
+def _say_what_is_skipped(warehouse: Warehouse) -> None:
+    if warehouse.layout == "omop" and not warehouse.has("source_to_concept_map"):
+        log.warning("The warehouse has no source_to_concept_map, so that table is skipped.")
+    if obstacle := measurements.view_obstacle(warehouse):
+        log.warning(
+            "There is no view %s, since %s. The table lab_mapping has the mappings.", measurements.VIEW, obstacle
+        )

@@ -1,0 +1,228 @@
+"""The rows that the ledger asks of i2b2: each local code as a child of its LOINC term, wherever that term stands."""
+
+import logging
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from datetime import datetime, time
+
+from omop_gram.errors import InputError
+from omop_gram.labs.decisions import Decision
+from omop_gram.warehouse.connection import Warehouse
+from omop_gram.warehouse.ledger import Ledger
+from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
+
+log = logging.getLogger(__name__)
+
+DIMENSION = "concept_dimension"
+PATH_LENGTH, NAME_LENGTH = 700, 2000
+UNDER_A_LEAF = f"{OUR_NAME}/leaf"  # Marks a child for whose sake a leaf became a folder, so that it can change back.
+MARKS = [OUR_NAME, UNDER_A_LEAF]
+
+_LOINC_TERM = re.compile(r"(?i)(?:[^:]*LOINC|LNC?):(\d{1,7}-\d)")
+_BY_PATH = {"c_tablename": DIMENSION, "c_columnname": "concept_path", "c_operator": "LIKE"}
+
+
+def changes(warehouse: Warehouse, ledger: Ledger) -> list[Change]:
+    warehouse.require(DIMENSION, "concept_path", "concept_cd", "sourcesystem_cd")
+    placed = _placeable(ledger)
+    loincs = sorted({decision.target.loinc for decision in ledger.approvals})
+    roots = find(warehouse, "table_access", "common/writeback/rows_where", where={})
+
+    def our_rows_and_terms(table: str, code_column: str) -> list[Row]:
+        return find(warehouse, table, "i2b2/writeback/terms", code_column=code_column, loincs=loincs, marks=MARKS)
+
+    dimension = our_rows_and_terms(DIMENSION, "concept_cd")
+    ontologies = {table: our_rows_and_terms(table, "c_basecode") for table in _ontology_tables(warehouse, roots)}
+    terms = {table: [row for row in rows if _is_term(row)] for table, rows in ontologies.items()}
+    paths: dict[str, set[str]] = defaultdict(set)
+    for row in dimension:
+        if row["sourcesystem_cd"] not in MARKS and row["concept_path"]:
+            paths[_loinc(row["concept_cd"])].add(row["concept_path"])
+    for row in (row for rows in terms.values() for row in rows):
+        paths[_loinc(row["c_basecode"])].add(row["c_dimcode"])
+
+    wanted: dict[str, list[Row]] = defaultdict(list)
+    if missing := {loinc: decisions[0] for loinc, decisions in placed.items() if loinc not in paths}:
+        table, own_terms = _own_terms(roots, missing)
+        wanted[table] += own_terms
+        terms.setdefault(table, []).extend(own_terms[1:])
+        for term, (loinc, decision) in zip(own_terms[1:], missing.items(), strict=True):
+            paths[loinc].add(term["c_dimcode"])
+            wanted[DIMENSION].append(_dimension_row(term["c_dimcode"], term["c_basecode"], term["c_name"], decision))
+    wanted[DIMENSION] += [
+        _dimension_row(_below(path, it.key.code), it.key.code, it.name, it)
+        for loinc, decisions in placed.items()
+        for path in sorted(paths[loinc])
+        for it in decisions
+    ]
+    codes = {decision.key.code for decision in ledger.approvals}
+    found = [_difference(warehouse, DIMENSION, dimension, wanted[DIMENSION], codes)]
+    for table, rows in ontologies.items():
+        were_leaves = {_parent(row["c_fullname"]) for row in rows if row["sourcesystem_cd"] == UNDER_A_LEAF}
+        children = [
+            _child(term, it, _kind(term) == "L" or _closed(term["c_fullname"]) in were_leaves)
+            for term in terms[table]
+            for it in placed.get(_loinc(term["c_basecode"]), ())
+        ]
+        of_children = _difference(warehouse, table, rows, wanted[table] + children, codes)
+        opened, closed = _leaves_and_folders(warehouse, table, terms[table], children, of_children.removed)
+        # A folder closes while its marked child is still there, and opens once it is.
+        found += [closed, of_children, opened]
+    return found
+
+
+def _placeable(ledger: Ledger) -> dict[str, list[Decision]]:
+    """By LOINC code. A path brings all the facts of a code, so only one with a single target can have a path."""
+    whole = ledger.standing.mapped_whole()
+    if split := sorted({key.code for key in ledger.standing.approved if key.every_unit() not in whole}):
+        log.warning(
+            "%d code(s) stay out of the ontology, such as %r: i2b2's paths cannot tell units apart, and not all their "
+            "units are approved with one LOINC code. The view mapped_measurement maps them unit by unit.",
+            *(len(split), split[0]),
+        )
+    placed = defaultdict(list)
+    for decision in whole.values():
+        if _loinc(decision.key.code) != decision.target.loinc:
+            placed[decision.target.loinc].append(decision)
+    return dict(sorted(placed.items()))
+
+
+def _ontology_tables(warehouse: Warehouse, roots: list[Row]) -> list[str]:
+    present = sorted({table for table in map(_table_of, roots) if warehouse.has(table, "c_fullname")})
+    for table in present:
+        warehouse.require(table, "c_basecode", "c_visualattributes", "c_dimcode", "sourcesystem_cd")
+    if not present:
+        log.warning(
+            "No ontology table that table_access names was found, so only concept_dimension is written. "
+            "If they are in another schema, give it as --vocabulary-schema."
+        )
+    return present
+
+
+def _table_of(root: Row) -> str:
+    return (root["c_table_name"] or "").strip().rpartition(".")[2].lower()
+
+
+def _is_term(row: Row) -> bool:
+    """A term whose query goes by path. Under any other, a child's facts would not be found."""
+    by_path = all((row[name] or usual).strip().lower() == usual.lower() for name, usual in _BY_PATH.items())
+    is_original = row["c_synonym_cd"] != "Y" and row["sourcesystem_cd"] not in MARKS
+    return by_path and is_original and bool(row["c_fullname"] and row["c_dimcode"] and _loinc(row["c_basecode"]))
+
+
+def _own_terms(roots: list[Row], missing: dict[str, Decision]) -> tuple[str, list[Row]]:
+    """A folder of ours in the laboratory tree, and in it a term for each LOINC code that the site has none for."""
+    labs = [root for root in roots if re.search(r"(?i)(\b|_)lab|loinc", f"{root['c_name']} {root['c_fullname']}")]
+    first = next(iter(missing.values()))
+    if not labs:
+        raise InputError(
+            f"i2b2 has no term for {first.target}, the target of {first.key}, and table_access names no laboratory "
+            "tree to add one to. Add the term, or choose another target. Nothing was changed."
+        )
+    root = min(labs, key=lambda root: (len(root["c_fullname"]), root["c_fullname"]))
+    top = root | {"c_dimcode": root["c_fullname"], "c_facttablecolumn": None}
+    folder = _term(top, "", None, "Further LOINC terms (omop-gram)", min(missing.values(), key=lambda it: it.step))
+    terms = [
+        _term(folder, loinc, f"LOINC:{loinc}", it.target_name or f"LOINC {loinc}", it) for loinc, it in missing.items()
+    ]
+    return _table_of(root), [folder, *terms]
+
+
+def _term(parent: Row, segment: str, code: str | None, name: str, decision: Decision) -> Row:
+    return _BY_PATH | {
+        "c_hlevel": (parent["c_hlevel"] or 0) + 1,
+        "c_fullname": _below(parent["c_fullname"], segment),
+        "c_name": name[:NAME_LENGTH],
+        "c_synonym_cd": "N",
+        "c_visualattributes": "FA",
+        "c_basecode": code,
+        "c_metadataxml": None,
+        "c_facttablecolumn": parent["c_facttablecolumn"] or "concept_cd",
+        "c_columndatatype": "T",
+        "c_dimcode": _below(parent["c_dimcode"], segment),
+        "c_tooltip": "Added by omop-gram",
+        "m_applied_path": "@",
+        "update_date": _day(decision),
+        "sourcesystem_cd": OUR_NAME,
+    }
+
+
+def _child(term: Row, decision: Decision, under_a_leaf: bool) -> Row:
+    code, xml = decision.key.code, term["c_metadataxml"]
+    units = {decision.key.unit, *decision.units_in_use} - {None, ""}
+    agree = units and units <= set(re.findall(r"<(?:NormalUnits|EqualUnits)>\s*(.*?)\s*</", xml or ""))
+    return _term(term, code, code, decision.name or code, decision) | {
+        "c_visualattributes": "LA",
+        "c_metadataxml": xml if agree else None,
+        "sourcesystem_cd": UNDER_A_LEAF if under_a_leaf else OUR_NAME,
+    }
+
+
+def _dimension_row(path: str, code: str, name: str, decision: Decision) -> Row:
+    described = {"name_char": (name or code)[:NAME_LENGTH], "update_date": _day(decision), "sourcesystem_cd": OUR_NAME}
+    return {"concept_path": path, "concept_cd": code} | described
+
+
+def _difference(
+    warehouse: Warehouse, table: str, found: list[Row], wanted: list[Row], codes: Collection[str]
+) -> Change:
+    """Marked rows are ours, except the codes of another ledger and the folders above those."""
+    path, code = ("concept_path", "concept_cd") if table == DIMENSION else ("c_fullname", "c_basecode")
+    marked = [row for row in found if row["sourcesystem_cd"] in MARKS]
+    others = [row[path] for row in marked if row[code] and row[code] not in codes and not _loinc(row[code])]
+    theirs = {it for other in others for it in (other, _parent(other), _parent(_parent(other)))}
+    return difference(
+        warehouse, table, [path], found=marked, wanted=wanted, is_ours=lambda row: row[path] not in theirs
+    )
+
+
+def _leaves_and_folders(
+    warehouse: Warehouse, table: str, terms: list[Row], children: list[Row], removed: list[Row]
+) -> Iterator[Change]:
+    """The leaves that become folders, then the folders that we made and that are about to be empty."""
+    parents = {_parent(row["c_fullname"]) for row in children}
+    emptied = {_parent(row["c_fullname"]) for row in removed if row["sourcesystem_cd"] == UNDER_A_LEAF} - parents
+    if emptied:
+        below = find(warehouse, table, "i2b2/writeback/rows_below", paths=sorted(emptied), lengths={*map(len, emptied)})
+        emptied -= {
+            _parent(path) for path in {row["c_fullname"] for row in below} - {row["c_fullname"] for row in removed}
+        }
+    for old, new, paths in [("L", "F", parents), ("F", "L", emptied)]:
+        changing = [term for term in terms if _kind(term) == old and _closed(term["c_fullname"]) in paths]
+        updated = [(term, {"c_visualattributes": new + term["c_visualattributes"][1:]}) for term in changing]
+        # A synonym shares its term's path.
+        has_synonyms = changing and all(term["c_synonym_cd"] for term in changing)
+        yield Change(table, ["c_fullname", "c_synonym_cd"] if has_synonyms else ["c_fullname"], updated=updated)
+
+
+def _below(path: str, code: str) -> str:
+    """i2b2 puts a path into LIKE as it is, so a segment has no wildcard, quote or backslash. Case may not count."""
+    plain = re.sub(r"[^A-Za-z0-9:.-]", "-", code)
+    segment = f"{OUR_NAME}-{plain}-{zlib.crc32(code.encode()):08x}" if code else OUR_NAME
+    if len(below := f"{_closed(path)}{segment}\\") > PATH_LENGTH:
+        raise InputError(
+            f"The path for {code!r} below {path} would pass i2b2's {PATH_LENGTH} characters. Nothing was changed."
+        )
+    return below
+
+
+def _closed(path: str) -> str:
+    return path.removesuffix("\\") + "\\"
+
+
+def _parent(path: str) -> str:
+    return path.removesuffix("\\").rpartition("\\")[0] + "\\"
+
+
+def _kind(term: Row) -> str:
+    return (term["c_visualattributes"] or "")[:1]
+
+
+def _loinc(concept_cd: str | None) -> str:
+    return match[1] if (match := _LOINC_TERM.fullmatch((concept_cd or "").strip())) else ""
+
+
+def _day(decision: Decision) -> datetime:
+    return datetime.combine(decision.recorded_at, time.min)

@@ -1,0 +1,68 @@
+"""What a write-back did, or would do."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from omop_gram.labs.decisions import Decision
+from omop_gram.warehouse.writeback.plan import Plan
+
+
+@dataclass(frozen=True)
+class WrittenBack:
+    plan: Plan = field(repr=False)
+    run_id: int
+    dry_run: bool
+    script: object = None
+    figures: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def changed(self) -> bool:
+        """Whether there was anything to do."""
+        return bool(self.plan)
+
+    @cached_property
+    def tables(self) -> pd.DataFrame:
+        counts = [(it.table, len(it.added), len(it.updated), len(it.removed)) for it in self.plan.changes if it]
+        frame = pd.DataFrame(counts, columns=["table", "added", "updated", "removed"])
+        return frame.groupby("table", sort=False, as_index=False).sum()
+
+    @cached_property
+    def mappings(self) -> pd.DataFrame:
+        """One row for each code and unit whose mapping differs from before."""
+        before, after = self.plan.before.standing.approved, self.plan.after.standing.approved
+        rows = [
+            (key.source, key.code, "(every)" if key.unit is None else key.unit, _target(was), _target(new))
+            for key in before | after
+            for was, new in [(before.get(key), after.get(key))]
+            if (was and was.target) != (new and new.target)
+        ]
+        return pd.DataFrame(rows, columns=["source", "code", "unit", "before", "after"])
+
+    @cached_property
+    def to_review(self) -> pd.DataFrame:
+        """Approvals that are on hold, since the vocabulary has no sure successor to their target."""
+        held = [it for it in self.plan.after.standing.current.values() if it.verdict == "review"]
+        return pd.DataFrame(
+            [(*it.key, it.name, it.evidence) for it in held], columns=["source", "code", "unit", "name", "cause"]
+        )
+
+    def summary(self) -> dict[str, Any]:
+        status = "dry run" if self.dry_run else "script written" if self.script else "done"
+        return {
+            "status": status if self.changed else "nothing to change",
+            "run_id": self.run_id or None,
+            "script": self.script,
+            **self.figures,
+            "mappings_changed": len(self.mappings),
+            "mappings_in_force": len(self.plan.after.standing.approved),
+            "tables": self.tables,
+            "difference": self.mappings if self.dry_run else None,
+            "to_review": self.to_review,
+        }
+
+
+def _target(decision: Decision | None) -> str:
+    return f"{decision.target} {decision.target_name}".strip() if decision else ""

@@ -1,0 +1,120 @@
+"""The standard concepts that codes are mapped to: whether they may be, and what became of those that may no longer."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from omop_gram.labs.decisions import Decision, Target
+from omop_gram.labs.verdicts import RowError
+from omop_gram.warehouse import tables
+from omop_gram.warehouse.connection import Warehouse
+from omop_gram.warehouse.ledger import tuples
+from omop_gram.warehouse.writeback.changes import find
+
+# Only 'Maps to' says that two concepts mean the same. The others are for a person to judge.
+SUCCESSIONS = ["Maps to", "Concept replaced by", "Concept same_as to", "Concept poss_eq to"]
+
+
+class Concept(NamedTuple):
+    concept_id: int
+    concept_name: str
+    domain_id: str
+    vocabulary_id: str
+    concept_code: str
+    standard_concept: str | None
+    invalid_reason: str | None
+
+    @property
+    def target(self) -> Target:
+        return Target(self.concept_id, self.concept_code if self.vocabulary_id == "LOINC" else "")
+
+    @property
+    def fault(self) -> str | None:
+        if (self.invalid_reason or "").strip():
+            return "is no longer valid"
+        if self.standard_concept != "S":
+            return "is not a standard concept"
+        return None if self.domain_id == "Measurement" else f"is in the domain {self.domain_id}, not Measurement"
+
+
+_CONCEPT = tables.schema("concept", list(Concept._fields))
+
+
+class Vocabulary:
+    """The part of the warehouse's vocabulary that some targets lie in. i2b2 may have none: see `is_loaded`."""
+
+    def __init__(self, warehouse: Warehouse, targets: Collection[Target]) -> None:
+        ids, codes = ({target[part] for target in targets if target[part]} for part in (0, 1))
+        found = warehouse.query("omop/writeback/targets", _CONCEPT, ids=sorted(ids), codes=sorted(codes))
+        self.by_id = {concept.concept_id: concept for concept in map(Concept._make, tuples(found))}
+        faulty = sorted(concept.concept_id for concept in self.by_id.values() if concept.fault)
+        self._successors: dict[int, list[tuple[str, Concept]]] = defaultdict(list)
+        if faulty:
+            schema = pa.schema([("old_id", pa.int64()), ("relationship_id", pa.string()), *_CONCEPT])
+            successors = warehouse.query("omop/writeback/successors", schema, ids=faulty, relationships=SUCCESSIONS)
+            for old_id, relationship, *fields in tuples(successors):
+                concept = Concept._make(fields)
+                self._successors[old_id].append((relationship, concept))
+                self.by_id[concept.concept_id] = concept
+        usable_last = sorted(self.by_id.values(), key=lambda concept: (not concept.fault, concept.concept_id))
+        self._by_loinc = {concept.target.loinc: concept for concept in usable_last if concept.target.loinc}
+        self.is_loaded = bool(self.by_id) or warehouse.count("omop/writeback/has_loinc") > 0
+        versions = find(warehouse, "vocabulary", "common/writeback/rows_where", where={"vocabulary_id": "None"})
+        self.version = next((row["vocabulary_version"] or "" for row in versions), "")
+
+    def find(self, target: Target) -> Concept | None:
+        """Refuses a concept id and a LOINC code that name different things."""
+        concept = self.by_id.get(target.concept_id) if target.concept_id else self._by_loinc.get(target.loinc)
+        if concept and target.loinc not in ("", concept.target.loinc):
+            raise RowError(
+                f"conceptId {concept.concept_id} is {concept.vocabulary_id} {concept.concept_code} "
+                f"({concept.concept_name}), but the row also says {target}. Clear the one that is wrong."
+            )
+        return concept
+
+    def check(self, target: Target, concept: Concept | None) -> Concept:
+        if concept is None:
+            missing = f"concept {target.concept_id}" if target.concept_id else target
+            raise RowError(f"{missing} is not in the warehouse's vocabulary.")
+        if concept.fault:
+            instead = " or ".join(f"{it.concept_id} ({it.concept_name})" for it in self.suggestions(concept.target))
+            hint = f" The vocabulary points to {instead}." if instead else ""
+            raise RowError(f"concept {concept.concept_id} ({concept.concept_name}) {concept.fault}.{hint}")
+        return concept
+
+    def revised(self, decision: Decision) -> Decision | None:
+        """What has to be said anew of an approval, if its target was replaced, withdrawn or brought back."""
+        target = decision.target
+        concept = self.latest(target)
+        if concept and not concept.fault:
+            if (decision.verdict, target) == ("approved", concept.target):
+                return None
+            evidence = "The target is valid again." if target == concept.target else f"Took the place of {target}."
+            return decision._replace(
+                verdict="approved", target=concept.target, target_name=concept.concept_name, evidence=evidence
+            )
+        fault = concept.fault if concept else "is no longer in the vocabulary"
+        return (
+            None if decision.verdict == "review" else decision._replace(verdict="review", evidence=f"{target} {fault}.")
+        )
+
+    def latest(self, target: Target) -> Concept | None:
+        """What an approved target is now: itself, or the one concept that it maps to. It may have a fault."""
+        concept = self._present(target)
+        same = self.successors(concept, "Maps to") if concept and concept.fault else []
+        return same[0] if len(same) == 1 and not same[0].fault else concept
+
+    def suggestions(self, target: Target) -> list[Concept]:
+        concept = self._present(target)
+        return [it for it in self.successors(concept) if not it.fault] if concept else []
+
+    def _present(self, target: Target) -> Concept | None:
+        """The LOINC code outranks the id, which another release of the vocabulary may give to something else."""
+        concept = self.by_id.get(target.concept_id)
+        return concept if concept and concept.target == target else self._by_loinc.get(target.loinc)
+
+    def successors(self, concept: Concept, *relationships: str) -> list[Concept]:
+        wanted = relationships or SUCCESSIONS
+        return sorted({it for relationship, it in self._successors[concept.concept_id] if relationship in wanted})

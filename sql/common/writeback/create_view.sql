@@ -1,0 +1,3 @@
+-- A view of a query's rows.
+CREATE OR REPLACE VIEW {{ view }} AS
+{{ query }}
