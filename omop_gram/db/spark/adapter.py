@@ -31,6 +31,7 @@ class Spark(Database):
         self._is_remote = dsn.startswith("sc:")
         self._versions: dict[TableName, Version] = {}  # Temporary tables, and what the open transaction has written.
         self._views_to_create: list[str] = []
+        self._listed: dict[tuple[str, ...], set[TableName]] = {}  # The catalog is slow, so a run asks it once.
         self._columns: dict[TableName, dict[str, str]] = {}
         self._in_transaction = False
         self._locks = 0
@@ -56,16 +57,18 @@ class Spark(Database):
                         self._session.catalog.refreshTable(spelled(*schema, table.name))
                         self._columns[table] = _types(self._session.table(spelled(*schema, table.name)))
             changed = {table: _types(new.rows) for table, new in self._versions.items() if table.schema == schema}
-        return {table: self._columns[table] for table in stored if table in self._columns} | changed
+        return {table: self._columns[table] for table in sorted(stored, key=str) if table in self._columns} | changed
 
-    def _stored(self, schema: tuple[str, ...]) -> list[TableName]:
-        names = publishing.names_in(self._session, schema)
-        if publishing.JOURNAL in names and (self._locks or self._in_transaction):
-            with file_lock(self.location, "publishing", patient=True):
-                publishing.repair(self._session, schema)
+    def _stored(self, schema: tuple[str, ...]) -> set[TableName]:
+        if not (self._locks and schema in self._listed):
             names = publishing.names_in(self._session, schema)
-        ours = (publishing.JOURNAL, publishing.STAGED_PREFIX)
-        return [TableName(schema, name) for name in names if not name.startswith(ours)]
+            if any(map(publishing.is_leftover, names)) and (self._locks or self._in_transaction):
+                with file_lock(self.location, "publishing", patient=True):
+                    publishing.repair(self._session, schema)
+                names = publishing.names_in(self._session, schema)
+                self._columns.clear()
+            self._listed[schema] = {TableName(schema, name) for name in names if not publishing.is_leftover(name)}
+        return self._listed[schema]
 
     def _batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         rows = self._read(dialects.parsed(sql)).selectExpr(
@@ -219,19 +222,28 @@ class Spark(Database):
             self._versions = {table: version for table, version in self._versions.items() if not table.schema}
 
     def _commit(self) -> None:
-        if written := {table: version for table, version in self._versions.items() if table.schema}:
+        written = {table: version for table, version in self._versions.items() if table.schema}
+        listed, self._listed = self._listed, {}  # If this fails, the next listing finds what is left to repair.
+        if written:
             with file_lock(self.location, "publishing", patient=True):
                 publishing.publish(self._session, written)
-            self._columns |= {table: _types(version.rows) for table, version in written.items()}
+        for table, version in written.items():
+            listed[table.schema].add(table)
+            self._columns[table] = _types(version.rows)
+        self._listed = listed
         for statement in self._views_to_create:
             self._session.sql(statement)
-            self._columns.clear()
+            self._forget_catalog()
+
+    def _forget_catalog(self) -> None:
+        self._listed.clear()
+        self._columns.clear()
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
         with file_lock(self.location, name):
             if not self._locks:
-                self._columns.clear()  # Others may have written since.
+                self._forget_catalog()  # Others may have written since.
             self._locks += 1
             try:
                 yield

@@ -47,9 +47,11 @@ def names_in(session: SparkSession, schema: Sequence[str]) -> list[str]:
     return [row.tableName for row in session.sql(f"SHOW TABLES IN {spelled(*schema)}").collect() if not row.isTemporary]
 
 
+def is_leftover(name: str) -> bool:
+    return name.startswith((JOURNAL, STAGED_PREFIX))
+
+
 def publish(session: SparkSession, versions: dict[TableName, Version]) -> None:
-    for schema in {table.schema for table in versions}:
-        repair(session, schema)
     steps = [_staged(session, table, version) for table, version in versions.items()]
     entry = _text(json.dumps(list(map(asdict, steps))))
     for journal in _journals(steps):

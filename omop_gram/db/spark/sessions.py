@@ -2,6 +2,7 @@
 
 import logging
 import os
+import warnings
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
@@ -42,6 +43,7 @@ def location(dsn: str) -> str:
 
 
 def open_session(dsn: str, *, create: bool) -> SparkSession:
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")  # Only Arrow crosses to Spark.
     for name in ("SQLQueryContextLogger", "DataFrameQueryContextLogger"):
         logging.getLogger(name).disabled = True
     session = _remote(dsn) if dsn.startswith("sc:") else _local(dsn, create).newSession()

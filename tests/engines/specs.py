@@ -1,0 +1,204 @@
+"""Two tiny warehouses with worked answers, which between them use every template."""
+
+import datetime as dt
+from pathlib import Path
+
+import pytest
+
+import omop_gram
+from omop_gram.warehouse import cohorts, loinc, staged
+from tests.engines import lab_reference as reference
+from tests.extraction.test_diagnoses import PEOPLE, VISITS, concept, condition
+from tests.support import load_rows, sql, write_rows
+
+BIG_ID = 2**53 + 1
+ODD = "a'b\"c\\d ${env:HOME} {x} :y %s µ"
+POTASSIUM, SODIUM, RETIRED = 3023103, 3019550, 3000001
+
+
+def day(text):
+    return dt.date.fromisoformat(text)
+
+
+def rows_of(warehouse, table, names, **where):
+    return sorted(zip(*warehouse.results.arrow(table, **where).select(names.split()).to_pydict().values(), strict=True))
+
+
+def review(*decisions):
+    rows = [{"sourceCode": code, "mappingStatus": "APPROVED", "conceptId": 0} | more for code, more in decisions]
+    return write_rows(Path("review.csv"), rows)
+
+
+def omop(dsn):
+    labs = _load_omop(dsn)
+    with omop_gram.connect(dsn) as warehouse:
+        checked = omop_gram.check(warehouse)
+        assert (checked.facts["vocabulary_version"], checked.facts["loinc_concepts"]) == ("v5", 2)
+        assert checked.coverage["measurements_mapped"] == pytest.approx(1 / len(labs))
+        _extract_omop(warehouse, labs)
+        _study_omop(warehouse)
+        vocabulary = loinc.read_vocabulary(warehouse)
+        assert vocabulary.concepts.set_index("loinc").system.dropna().to_dict() == {"2823-3": "Ser/Plas"}
+        assert vocabulary.synonyms.to_pylist() == [{"loinc": "2823-3", "synonym": "Kalium"}]
+        _write_back_omop(warehouse, dsn, labs)
+
+
+def _load_omop(dsn):
+    labs = reference.measurements(seed=4, n=600)
+    labs[-3] |= {"measurement_source_concept_id": 50, "measurement_concept_id": SODIUM}
+    labs[-1]["measurement_source_value"] = labs[-2]["measurement_source_value"] = ODD
+    labs[-1]["measurement_id"] = BIG_ID
+    test = {"domain_id": "Measurement", "standard_concept": "S"}
+    conditions = [
+        condition("4280"),
+        condition("E8801"),
+        condition("I10", 2),
+        condition("", 2, concept=2),
+        condition("I10", 5, day="2018-03-04"),  # The visit is another person's.
+    ]
+    links = [(9, 1, "Maps to"), (POTASSIUM, 60, "Has system"), (RETIRED, SODIUM, "Maps to")]
+    load_rows(
+        dsn,
+        person=PEOPLE[:1],
+        person_2=[{"person_id": BIG_ID, "year_of_birth": 1900}],
+        visit_occurrence=VISITS,
+        condition_occurrence=[row | {"condition_occurrence_id": n} for n, row in enumerate(conditions)],
+        measurement=labs,
+        cohort=[{"cohort_definition_id": n, "subject_id": 1, "cohort_start_date": f"201{n}-01-01"} for n in (5, 6)],
+        vocabulary=[{"vocabulary_id": "None", "vocabulary_version": "v5"}],
+        concept=[
+            *(concept(n, "SNOMED", f"s{n}") for n in (1, 2)),
+            concept(9, "ICD9CM", "428.0"),
+            concept(50, "Site", "Its own name"),
+            concept(60, "Part", "Ser/Plas"),
+            concept(POTASSIUM, "LOINC", "2823-3") | test,
+            concept(SODIUM, "LOINC", "2951-2") | test,
+            concept(RETIRED, "LOINC", "2947-0") | {"domain_id": "Measurement", "invalid_reason": "U"},
+        ],
+        concept_synonym=[{"concept_id": POTASSIUM, "concept_synonym_name": "Kalium"}],
+        concept_relationship=[{"concept_id_1": a, "concept_id_2": b, "relationship_id": name} for a, b, name in links],
+        concept_ancestor=[{"ancestor_concept_id": 1, "descendant_concept_id": 2, "min_levels_of_separation": 1}],
+        source_to_concept_map=[{"source_code": "K", "source_code_description": ODD, "target_concept_id": 0}],
+    )
+    load_rows(dsn, person=[{"person_id": BIG_ID, "year_of_birth": 1960, "race_source_value": ODD}])
+    assert sorted(sql(dsn, "SELECT person_id, year_of_birth, race_source_value FROM person")) == [
+        (1, 1950, None),
+        (BIG_ID, 1960, ODD),
+    ]
+    return labs
+
+
+def _extract_omop(warehouse, labs):
+    extracted = omop_gram.extract(warehouse)
+    reference.assert_aggregates(extracted.lab_aggregate, reference.aggregates(labs))
+    reference.assert_panels(extracted.lab_panel, reference.panels(labs))
+    named = extracted.lab_aggregate.dropna(subset="name").fillna({"loinc": ""})
+    assert set(named[["source", "code", "name", "loinc"]].itertuples(index=False, name=None)) == {
+        ("", "K", ODD, ""),
+        ("Site", "once", "Its own name", "2951-2"),
+    }
+    assert rows_of(warehouse, staged.VISIT_CODE, "visit_id visit_date vocabulary_id code") == [
+        (-20180304, day("2018-03-04"), "ICD10CM", "I10"),
+        (2, day("2017-06-01"), "ICD10CM", "I10"),
+        (2, day("2017-06-01"), "SNOMED", "s2"),
+        (9, day("2014-01-05"), "ICD9CM", "428.0"),
+        (9, day("2014-01-05"), "ICD9CM", "E880.1"),
+    ]
+    assert rows_of(warehouse, staged.PATIENT, "person_id sex birth_year") == [(1, "F", 1950), (BIG_ID, None, 1960)]
+    assert rows_of(warehouse, staged.PATIENT_PERIOD, "start_date end_date", person_id=1) == [
+        (day("2014-01-01"), day("2018-03-04"))
+    ]
+    omop_gram.build_ccs(warehouse)
+    assert rows_of(warehouse, staged.CODE_ANCESTOR, "distance ancestor", code="s2") == list(
+        enumerate(["SNOMED:s1", "CCS:108", "CCS-level:7", "ROOT"], 1)
+    )
+    assert sum(n for (n,) in rows_of(warehouse, staged.CODE_COVERAGE, "n_rows", year=2017)) == 2
+
+
+def _study_omop(warehouse):
+    records, heart_failure = cohorts.read_records(warehouse)
+    assert [records.codes[code] for code in records.diagnoses(slice(None)).code] == [
+        *("ICD9CM:428.0", "ICD9CM:E880.1", "ICD10CM:I10", "SNOMED:s2", "ICD10CM:I10")
+    ]
+    assert heart_failure.onset.min() == (day("2014-01-01") - day("1970-01-01")).days
+    assert list(cohorts.read_cohort(warehouse, records, 6, "cohort").day) == [
+        (day("2016-01-01") - day("1970-01-01")).days
+    ]
+
+
+def _write_back_omop(warehouse, dsn, labs):
+    def mapped(table):
+        query = f"SELECT measurement_id, measurement_concept_id FROM {table} WHERE measurement_concept_id > 0"
+        return dict(sql(dsn, query))
+
+    def ours():
+        return sql(dsn, "SELECT concept_code FROM concept WHERE vocabulary_id = 'omop-gram' ORDER BY 1")
+
+    before = mapped("measurement")
+    for target, message in [(RETIRED, str(SODIUM)), (123, "123")]:
+        with pytest.raises(omop_gram.InputError, match=message):
+            omop_gram.apply_mappings(warehouse, review(("K", {"conceptId": target})), dry_run=True)
+    omop_gram.apply_mappings(
+        warehouse, review(("K", {"conceptId": POTASSIUM}), (ODD, {"conceptId": SODIUM})), backfill=True
+    )
+    targets = {"K": POTASSIUM, ODD: SODIUM, "once": SODIUM}
+    expected = {
+        row["measurement_id"]: targets[code] for row in labs if (code := row["measurement_source_value"]) in targets
+    }
+    assert mapped("measurement") == mapped("omop_gram.mapped_measurement") == expected
+    assert ours() == [("K",), (ODD,)]
+    omop_gram.undo_mappings(warehouse)
+    assert (mapped("measurement"), ours()) == (before, [])
+    assert sql(dsn, "SELECT COUNT(*) FROM measurement") == [(len(labs),)]
+
+
+def i2b2(dsn):
+    labs = reference.measurements(seed=5, n=600)
+    path, seen = "\\Labs\\K\\", {"patient_num": 1, "encounter_num": 9, "start_date": "2014-01-01"}
+    paths = {
+        path: "LOINC:2823-3",
+        "\\Dx\\Heart\\": "ICD9:428",
+        "\\Dx\\Heart\\a\\": "SNOMED:1",
+        "\\Labs\\Na\\": "LAB:NA",
+    }
+    term = {"c_fullname": path, "c_hlevel": 1, "c_name": "K", "c_basecode": "LOINC:2823-3", "c_dimcode": path}
+    term |= {"c_synonym_cd": "N", "c_visualattributes": "LA", "c_tablename": "concept_dimension", "c_operator": "LIKE"}
+    term |= {"c_columnname": "concept_path", "c_facttablecolumn": "concept_cd", "m_applied_path": "@"}
+    diagnoses = [("ICD9:401.9", "@"), ("ICD9:401.9", "PRINCIPAL"), ("SNOMED:1", "BILLING")]
+    load_rows(
+        dsn,
+        patient_dimension=[{"patient_num": 1, "sex_cd": "f", "birth_date": "1950-05-05", "vital_status_cd": "Y"}],
+        visit_dimension=[seen | {"end_date": "2014-01-05 10:00:00", "inout_cd": "I"}],
+        observation_fact=reference.as_facts(labs) + [seen | {"concept_cd": c, "modifier_cd": m} for c, m in diagnoses],
+        concept_dimension=[
+            {"concept_path": at, "concept_cd": code, "name_char": code[::-1]} for at, code in paths.items()
+        ],
+        qt_patient_set_collection=[
+            {"patient_set_coll_id": n, "result_instance_id": n, "patient_num": n} for n in (1, 2)
+        ],
+        table_access=[{"c_table_cd": "L", "c_table_name": "I2B2", "c_hlevel": 0, "c_fullname": "\\Labs\\"}],
+        i2b2=[term],
+    )
+    with omop_gram.connect(dsn) as warehouse:
+        extracted = omop_gram.extract(warehouse)
+        reference.assert_aggregates(extracted.lab_aggregate, reference.aggregates(labs), "LAB:")
+        reference.assert_panels(extracted.lab_panel, reference.panels(labs), "LAB:")
+        assert list(extracted.lab_aggregate.name.dropna()) == ["AN:BAL"]
+        assert rows_of(warehouse, staged.ROW_COUNT, "n_rows", reason="modifier row") == [(len(labs) + 2,)]
+        assert rows_of(warehouse, staged.VISIT_CODE, "visit_date visit_type code") == [
+            (day("2014-01-05"), "inpatient", code) for code in ("1", "401.9")
+        ]
+        assert rows_of(warehouse, staged.PATIENT, "sex birth_year death_date") == [("F", 1950, day("2014-01-05"))]
+        records, heart_failure = cohorts.read_records(warehouse)
+        assert len(heart_failure) == 1  # The SNOMED code lies under ICD's heart failure.
+        assert list(cohorts.read_patient_set(warehouse, records, 1)) == [0]
+        assert list(loinc.read_ontology(warehouse).concepts.loinc) == ["2823-3"]
+
+        terms = "SELECT c_basecode, TRIM(c_visualattributes) FROM i2b2 ORDER BY 1"
+        omop_gram.apply_mappings(warehouse, review(("LAB:K", {"ADD_INFO:loinc": "LOINC:2823-3"})))
+        assert sql(dsn, terms) == [("LAB:K", "LA"), ("LOINC:2823-3", "FA")]
+        assert sql(dsn, "SELECT COUNT(*) FROM omop_gram.mapped_measurement WHERE loinc = '2823-3'") == [
+            (sum(row["measurement_source_value"] == "K" for row in labs),)
+        ]
+        omop_gram.undo_mappings(warehouse)
+        assert sql(dsn, terms) == [("LOINC:2823-3", "LA")]
