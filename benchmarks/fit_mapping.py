@@ -14,11 +14,12 @@ import pandas as pd
 
 import omop_gram
 from benchmarks import SHARED
+from benchmarks.mapping_exercises import generate
 from omop_gram.labs.catalogue import Catalogue, Vocabulary, property_kinds, read_loinc_table
-from omop_gram.labs.codes import Site, frequencies, read_codes
+from omop_gram.labs.codes import Site, frequencies, read_codes, standardised
 from omop_gram.labs.evidence import Evidence
 from omop_gram.labs.fitted import SHIPPED, Fitted, popularity_of_rank
-from omop_gram.labs.knowledge import CONTRADICTS, Knowledge, index_names, suitability
+from omop_gram.labs.knowledge import CONTRADICTS, Knowledge, concept_popularity, index_names, suitability
 from omop_gram.labs.mapped import Mapped
 from omop_gram.labs.name_index import NameIndex
 from omop_gram.labs.network import Lists, Network
@@ -31,6 +32,7 @@ from omop_gram.warehouse.loinc import read_vocabulary
 DATA = SHARED / "data"
 LOINC = DATA / "loinc/Loinc.csv.gz"
 SITES = ("mimic4", "amsterdam", "finngen")
+EXERCISES = "exercises"
 VALUES = ["mean", "sd", *DECILES, "range_low", "range_high"]
 MOST_CODES = 900  # Of one site, in each guise.
 # Each site is also seen as a poorer or a richer one: the guise's weight, the columns hidden, the share already mapped.
@@ -53,6 +55,11 @@ def read(path: Path, **options: str) -> pd.DataFrame:
 @cache
 def labelled(site: str) -> pd.DataFrame:
     """All of a site's codes, with the answer in `loinc` where there is one."""
+    if site == EXERCISES:
+        listed = concept_popularity(names().catalogue, popularity())
+        return standardised(
+            generate(names().catalogue, (2 * listed["listed"] + listed["network"]) / 3, network_reference(), 2700)
+        )
     codes = read_codes(DATA / f"labs/{site}.csv").drop(columns="loinc")
     return codes.merge(read(DATA / f"labs/{site}.answers.csv"), how="left").fillna({"loinc": ""})
 
@@ -97,7 +104,8 @@ def popularity() -> pd.DataFrame:
     network_rank = table.LOINC_NUM.map(by_code).fillna(plain(table.LONG_COMMON_NAME).map(by_name))
     ranks = {"listed": table.COMMON_TEST_RANK.astype(int), "network": network_rank}
     found = pd.DataFrame(
-        {"loinc": table.LOINC_NUM} | {name: popularity_of_rank(ranks[name]).round(2) for name in ranks}
+        {"loinc": table.LOINC_NUM, "ucum": table.EXAMPLE_UCUM_UNITS.str.split(";").str[0]}
+        | {name: popularity_of_rank(ranks[name]).round(2) for name in ranks}
     )
     return found[found.listed + found.network > 0]
 
@@ -163,11 +171,13 @@ def ranking_lists(site: str, others: Sequence[str], pairs: Network) -> Lists:
     """A site's codes as a stranger's: its own answers are in no reference figure."""
     parts = []
     for turn, (guise, (weight, hide, share_mapped)) in enumerate(GUISES.items()):
+        if site == EXERCISES and (share_mapped or "name" in hide):
+            continue
         index = names(synonyms=guise != "no synonyms")
         prepared = _site(site, tuple(hide), guise != "no synonyms")
         answers = index.catalogue.find(prepared.table.loinc)
         given = np.where(share_of(prepared.table.code) < share_mapped, answers, -1)
-        knowledge = Knowledge(index, [reference(others)], popularity())
+        knowledge = Knowledge(index, [reference(others if site != EXERCISES else [])], popularity())
         evidence = Evidence(knowledge, prepared, Mapped(index.catalogue, prepared, given, pairs))
         most = MOST_CODES * (3 if guise == "as it is" else 1)
         rows = np.sort(np.random.default_rng(turn).permutation(np.flatnonzero(answers >= 0))[:most])
@@ -187,7 +197,7 @@ def fit_ranker(lists: Lists) -> Network:
 
 def fit(sites: Sequence[str]) -> Fitted:
     pairs = fit_pairs(sites)
-    lists = [ranking_lists(site, [other for other in sites if other != site], pairs) for site in sites]
+    lists = [ranking_lists(site, [other for other in sites if other != site], pairs) for site in (*sites, EXERCISES)]
     return Fitted(fit_ranker(Lists.joined(lists)), pairs, reference(sites), popularity())
 
 

@@ -32,8 +32,8 @@ _TABLE_COLUMNS = {
     "COMMON_TEST_RANK": "rank",
 }
 _TABLE_SYNONYMS = ["SHORTNAME", "RELATEDNAMES2", "DisplayName", "CONSUMER_NAME"]
-_WITH_PROPERTY = re.compile(r"(?P<analyte>.+?) \[(?P<property>[^\]]+)\](?:.*? (?:in|of) (?P<system>.+)|.*)")
-_WITHOUT_PROPERTY = re.compile(r"(?P<analyte>.+)(?P<property>) (?:in|of) (?P<system>[A-Z\d].*)")
+_WITH_PROPERTY = re.compile(r"(?P<analyte>.+?) \[(?P<property>[^\]]+)\](?P<remark>.*?)(?: (?:in|of) (?P<system>.+))?")
+_WITHOUT_PROPERTY = re.compile(r"(?P<analyte>.+)(?P<property>)(?P<remark>) (?:in|of) (?P<system>[A-Z\d].*)")
 _DURATION = re.compile(r"\d+ hours? ")
 # "Platelet [Entitic mean volume]" is another test than "Platelets [#/volume]", not another unit for it.
 _PART_OF_THE_NAME = {"distribution width", "velocity", "volume", "mass"}
@@ -46,7 +46,7 @@ _NEED_NO_UNIT = [
     "number",
     "presence",
     "finding",
-    "volume fraction",
+    "decimal fraction",
 ]
 
 
@@ -116,6 +116,7 @@ class Catalogue:
             concept_id=given.concept_id.astype("Int64"),
             concept_name=texts.concept_name,
             component=texts.component,
+            given_property=texts.property,
             example_units=texts.example_units,
             rank=pd.to_numeric(given.reindex(columns=["rank"])["rank"], errors="coerce").fillna(0),
         )
@@ -125,11 +126,18 @@ class Catalogue:
         self._add_specimens()
         keys = {
             **{axis: [axis] for axis in ("analyte", "property", "specimen", "group", "method", "challenge", "site")},
-            "example_units": ["example_units"],
             "system": ["system"],
             "concept": ["loinc"],
             "measurand": ["analyte", "group"],
-            "family": ["analyte", "property", "site", "duration", "challenge"],  # Codes that differ only in method.
+            "family": [
+                "analyte",
+                "component",
+                "property",
+                "given_property",
+                "site",
+                "duration",
+                "challenge",
+            ],  # Codes that differ only in method.
         }
         self.ids = {name: table.groupby(key).ngroup().to_numpy() for name, key in keys.items()}
         self._numbers = pd.Index(table.loinc)
@@ -153,7 +161,7 @@ class Catalogue:
         unspecified = table.system.isin(["", "specimen", "xxx"])
         unspecified |= table.system.str.contains("^[{^]|unspecified")
         table["specimen"] = table.specimen.where(table.specimen != "", np.where(unspecified, "unspecified", "other"))
-        table["unusual_system"] = table.system.str.contains(r"from|.\^|\+| and |dialysis|adjusted|post |pre ")
+        table["unusual_system"] = table.system.str.contains(r"from|.\^|\+| and ")
         table["group"] = table.specimen.map(specimen_group)
         # Laboratories use the serum, plasma and whole blood codes of a test for one another.
         plain_blood = table.specimen.isin(["serum or plasma", "whole blood"]) & (table.system.str.count(" ") < 4)
@@ -165,13 +173,16 @@ def _parse(name: str, given_property: str, given_system: str, scale: str, time: 
     main, _, method = main.partition(" by ")
     found = _WITH_PROPERTY.fullmatch(main) or _WITHOUT_PROPERTY.fullmatch(main)
     short_name, bracket, system = (found["analyte"], found["property"], found["system"]) if found else (main, "", "")
+    system, adjusted, adjustment = (system or "").partition(" adjusted ")
+    remark = found["remark"].replace("(viral load)", "") if found else ""
+    challenge = f"{remark} {adjusted}{adjustment} {challenge}".strip()
     measure = _properties().get(given_property.lower()) or _properties().get(bracket.lower(), "")
     if not measure and scale.lower()[:3] in ("ord", "nom", "nar", "doc"):
         measure = "finding"
-    duration = _DURATION.match(system or "")
+    duration = _DURATION.match(system)
     system = system[duration.end() :] if duration else system or given_system
     timed = duration[0] if duration else time if time[:1].isdigit() else ""
     analyte = short_name
-    if bracket and measure in _PART_OF_THE_NAME:
+    if bracket and measure in _PART_OF_THE_NAME and not short_name.isupper():
         analyte += " " + (measure if measure == "distribution width" else bracket)
     return short_name, analyte.lower(), measure, system.lower(), timed, method, challenge

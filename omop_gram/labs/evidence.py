@@ -96,9 +96,14 @@ class Evidence:
             "rarer than here": (site.frequency[row] - common).clip(0),
         }
         fits = ~measures["unit contradicts"] & ~measures["specimen contradicts"]
-        for name in ("name", "explained", "surprise", "linked analyte"):
+        for name in ("name", "official name", "explained", "surprise", "linked analyte"):
             best = group_max(code, measures[name] * fits, len(rows))
             measures[f"{name} behind"] = (best[code] - measures[name]).clip(0)
+        # Among the codes of one analyte, what the name spells out decides; within a family, what is usual.
+        for axis, name in (("analyte", "explained"), ("analyte", "challenge said"), ("family", "listed")):
+            _, peers = np.unique(pair_key(code, self.ids[axis][concept]), return_inverse=True)
+            behind = group_max(peers, measures[name] * fits, len(peers))[peers] - measures[name]
+            measures[f"{name} behind its {axis}"] = (3 * behind).clip(0, 1)
         context = {
             "best name": group_max(code, measures["name"], len(rows)),
             "best link": group_max(code, measures["linked analyte"], len(rows)),
@@ -191,9 +196,13 @@ class Evidence:
         converted, comparable = aligned(ours, theirs)
         same_property = ids["property"][theirs.owner] == ids["property"][concept[candidate]]
         has_units = (ours.dimension != "") & (theirs.dimension != "")
-        kept = np.flatnonzero(comparable & (has_units | (same_property & ~reference.is_converted[other])))
+        direct = np.flatnonzero(comparable & (has_units | (same_property & ~reference.is_converted[other])))
+        # Numbers without a unit may also be in the unit that is usual for the candidate.
+        dimension, scale = (part[concept[candidate]] for part in self.knowledge.usual_unit)
+        assumed = np.flatnonzero((ours.dimension == "") & (dimension != "") & (dimension == theirs.dimension))
+        kept = np.r_[direct, assumed]
         candidate, other, is_range = candidate[kept], other[kept], ours.is_range[kept]
-        like = Likeness.of(ours.deciles[kept], converted[kept])
+        like = Likeness.of(ours.deciles[kept], np.r_[converted[direct], theirs[assumed].scaled / scale[assumed, None]])
         closeness = like.closeness
         best = top(2 * candidate + is_range, closeness, 1)  # Once for the results and once for the normal range.
         views = np.bincount(candidate[best], minlength=len(row))

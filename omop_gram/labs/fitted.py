@@ -22,7 +22,7 @@ class Fitted:
     ranker: Network
     pairs: Network
     reference: pd.DataFrame
-    popularity: pd.DataFrame  # loinc and POPULARITY
+    popularity: pd.DataFrame  # loinc, its usual unit in ucum, and POPULARITY
 
     @classmethod
     def read(cls, folder: str | Path | None = None) -> "Fitted":
@@ -37,9 +37,10 @@ class Fitted:
             ]
         except (OSError, ValueError, KeyError, TypeError):
             raise InputError(f"{folder} holds no fitted lab mapping that can be read.") from None
-        popularity = files.read_table(folder / "popularity.csv", ["loinc", *POPULARITY])
+        popularity = files.read_table(folder / "popularity.csv", ["loinc", "ucum", *POPULARITY])
         popularity = pd.DataFrame(
-            {"loinc": popularity.loinc} | {name: files.numbers(popularity, name) for name in POPULARITY}
+            {"loinc": popularity.loinc, "ucum": popularity.ucum}
+            | {name: files.numbers(popularity, name) for name in POPULARITY}
         )
         return cls(networks[0], networks[1], read_reference(folder / "reference.csv"), popularity)
 

@@ -22,6 +22,14 @@ class Knowledge:
         self.reference = Reference(references, catalogue)
         self.popularity = concept_popularity(catalogue, popularity) | {"elsewhere": self.reference.frequency}
         self.commonness = np.mean(list(self.popularity.values()), axis=0)
+        shipped = catalogue.table.loinc.map(popularity.set_index("loinc").ucum).fillna("")
+        self.example_id, examples = pd.factorize(catalogue.table.example_units.replace("", None).fillna(shipped))
+        self.examples = [[read_unit(part) for part in cell.split(";")] for cell in examples]
+        first = [units[0] for units in self.examples]
+        self.usual_unit = tuple(
+            np.array(part, kind)[self.example_id]
+            for part, kind in (([unit.dimension for unit in first], object), ([unit.scale for unit in first], float))
+        )
         self.of_analyte = Members(catalogue.ids["analyte"])
 
     def best_of(self, axis: str, values: np.ndarray) -> np.ndarray:
@@ -49,8 +57,8 @@ class UnitFit:
         self._ids = catalogue.ids
         kinds = [property_kinds().get(name, []) for name in catalogue.values("property")]
         self._property = np.array([[suitability(unit, of) for of in kinds] for unit in units], np.int8)
-        examples = [[read_unit(part) for part in cell.split(";")] for cell in catalogue.values("example_units")]
-        example, concept = Members(self._ids["example_units"]).of(
+        examples = knowledge.examples
+        example, concept = Members(knowledge.example_id).of(
             np.repeat(np.arange(len(examples)), list(map(len, examples)))
         )
         listed = [unit for of in examples for unit in of] + reference.units

@@ -3,6 +3,7 @@
 A term is one way to write one analyte, less its specimen.
 """
 
+import re
 from bisect import bisect_left
 from itertools import pairwise
 
@@ -17,7 +18,7 @@ from omop_gram.labs.arrays import Best, group_max, incidence, top
 from omop_gram.labs.catalogue import Catalogue
 from omop_gram.labs.reading import known
 
-MOST_SHARED = 120  # A synonym of more analytes than this ("Chemistry") names none of them.
+MOST_SHARED = 60  # A synonym of more analytes than this ("Chemistry") names none of them.
 NUMERATOR, SYNONYM, OFFICIAL = range(3)  # A term's standing. "Neutrophils" is the numerator of Neutrophils/Leukocytes.
 SIMILAR_WORDS = 12
 DETAILS = ("method", "challenge", "system")
@@ -33,7 +34,6 @@ class NameIndex:
         self.texts = texts.dictionary
         owner, split = words.split(pa.concat_arrays([self.texts, *(pa.array(part, pa.string()) for part in details)]))
         written = split.dictionary.to_pylist()
-        self.vocabulary = frozenset(written)
         stem_of, stems = pd.factorize(np.array([words.stem(word) for word in written], object), sort=True)
         self.stems: list[str] = stems.tolist()
         self.numbers = {stem: number for number, stem in enumerate(self.stems)}
@@ -44,6 +44,9 @@ class NameIndex:
         spelled, *parts = (holds[start:end] for start, end in pairwise(bounds))
         self.details = dict(zip(DETAILS, parts, strict=True))
         self._index_terms(spelled, texts.indices.to_numpy(), analyte, standing)
+        # Compounds are cut only into the words of tests in use: among all of LOINC's, anything can be found.
+        in_use = self.word_commonness[stem_of] > 0
+        self.vocabulary = frozenset(word for word, used in zip(written, in_use, strict=True) if used and len(word) > 4)
         self._grams = words.letter_grams(self.stems)
         self._gram_counts = np.diff(self._grams.indptr)
         self._grams = self._grams.T.tocsr()
@@ -98,6 +101,9 @@ class NameIndex:
         extra = np.array(listed).reshape(-1, 3)
         row, word = np.r_[row[alike], extra[:, 0]].astype(int), np.r_[shared.indices[alike], extra[:, 1]].astype(int)
         score = np.r_[dice[alike] * 0.95, extra[:, 2]]
+        # A word that LOINC knows means itself: creatinine is no misspelling of creatine.
+        is_known = group_max(row, (score == 1) * (self.word_commonness[word] > 0) * 1.0, len(local)) > 0
+        score = np.where(is_known[row] & (score < 1), 0.75 * score, score)
         kept = Best(row, word, score).positions
         kept = kept[top(row[kept], score[kept] + 0.2 * self.word_commonness[word[kept]], SIMILAR_WORDS)]
         return sparse.csr_array(
@@ -106,7 +112,7 @@ class NameIndex:
 
     def _same_or_longer(self, word: str) -> list[tuple[int, float]]:
         found = [(self.numbers[word], 1.0)] if word in self.numbers else []
-        start = words.sound(word)
+        start = word if len(word) >= words.SHORTEST_WORD or re.fullmatch("[ivx]+", word) else words.sound(word)
         if len(start) > 2 and word.isalpha():
             first, end = bisect_left(self.stems, start), bisect_left(self.stems, start + "\uffff")
             longer = first + np.argsort(-self.word_commonness[first:end], kind="stable")[:SIMILAR_WORDS]

@@ -87,7 +87,7 @@ class NameMatches:
         def best(worth: np.ndarray) -> np.ndarray:
             return Best(self.code, self.analyte, self.score * worth).score(code, analyte)
 
-        explained = self._explained(code, concept)
+        explained, by_analyte = self._explained(code, concept)
         measures = {
             "name": score,
             "name squared": score**3,
@@ -103,6 +103,11 @@ class NameMatches:
             "letters": self._letters(code, term),
             "explained": explained,
             "all explained": explained > 0.95,
+            "explained by details": (2 * (explained - by_analyte)).clip(0, 1),
+            "challenge unsaid": (np.diff(index.details["challenge"].indptr) > 0)[
+                index.catalogue.ids["challenge"][concept]
+            ]
+            * (1 - self._detail("challenge", code, concept)),
             "analyte said": self._analyte_said(code, analyte),
             **{f"{axis} said": self._detail(axis, code, concept) for axis in DETAILS},
         }
@@ -123,16 +128,18 @@ class NameMatches:
         weighted = self.index.official[analyte] * self.index.weights
         return (self._said[code] * weighted).sum(axis=1) / np.maximum(weighted.sum(axis=1), 1e-6)
 
-    def _explained(self, code: np.ndarray, concept: np.ndarray) -> np.ndarray:
-        """For each candidate, the share of the name that its analyte and its details account for."""
+    def _explained(self, code: np.ndarray, concept: np.ndarray) -> list[np.ndarray]:
+        """The share of the name that each candidate accounts for: with its details, and by its analyte alone."""
         index = self.index
         candidate, wording = Members(self._code).of(code)
         slot, at = Members(self._wording).of(wording)
         sharp = self._similar.astype(float).power(12)  # A sum of high powers is close to a maximum.
         holders = {"analyte": index.bags} | {axis: index.details[axis].T for axis in DETAILS}
-        found = sum(
+        found = [
             entries((sharp @ held).tocsr(), self._word[at], index.catalogue.ids[axis][concept[candidate[slot]]])
             for axis, held in holders.items()
-        )
-        share = np.bincount(slot, np.minimum(found ** (1 / 12), 1) * self._share[at], len(wording))
-        return group_max(candidate, share.astype(float), len(code))
+        ]
+        words_found = (np.minimum(part ** (1 / 12), 1) * self._share[at] for part in (sum(found), found[0]))
+        return [
+            group_max(candidate, np.bincount(slot, part, len(wording)).astype(float), len(code)) for part in words_found
+        ]

@@ -22,8 +22,8 @@ class Pairs:
         wordings = [reading.wordings or ((),) for reading in site.readings]
         self.letters = _weighted(words.letter_grams(["".join(forms[0]) for forms in wordings]))
         self._whole = _weighted(words.letter_grams([name.lower() for name in site.names], 2))
-        owner = np.repeat(np.arange(len(site)), [len(forms[-1]) for forms in wordings])
-        word, distinct = pd.factorize(np.array([word for forms in wordings for word in forms[-1]], object))
+        owner = np.repeat(np.arange(len(site)), [len(reading.english) for reading in site.readings])
+        word, distinct = pd.factorize(np.array([word for reading in site.readings for word in reading.english], object))
         self.words = _weighted(incidence(owner, word, (len(site), len(distinct) + 1)))
         self._start = pd.factorize(np.array(["".join(forms[0])[:3] or None for forms in wordings], object))[0]
         self._numbers = pd.factorize(pd.Series(site.names, dtype=str).str.replace(r"\D", "", regex=True))[0]

@@ -1,25 +1,33 @@
 """What a local name says: its specimen, and its other words as written and in LOINC's English."""
 
 import re
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from omop_gram.labs import lexicon
+from omop_gram.labs.compounds import Cutter
 from omop_gram.labs.words import stem, word_lists
 
 Phrase = tuple[str, ...]
 MOST_SENSES = 3
-LONGEST_PHRASE = 5
-_LEADING_MARK = re.compile(r"\s*(?:([a-z]{1,4})\s*[-–—_]|([usp])\s)[-\s]*(?=\w)")  # P-Na, dU -Prot, U Creat
+LONGEST_PHRASE = 10
+MOST_WORDS = 24
+_LEADING_MARK = re.compile(r"\s*(?:([a-z]{1,4})(?:\([a-z]{1,3}\))?\s*[-–—_]|([usp])\s)[-\s]*(?=\w)")  # P-Na, U Creat
 _TRAILING_MARK = re.compile(r"(?:\(([a-z]{1,2})\)|\[([a-z]{1,2})\]|\bi\. ?([a-z])\.?|[,/_] ?([usp])|[- ](u))\s*$")
-_TIMED = re.compile(r"24\s*-?(h|u|st|t|or)|^[dc]u\s*-|dygn|dogn|døgn|sammel|verzamel|vrk|vuorokau|\btimed")
+_USUAL_MARKS = ("s", "p", "u", "du")  # Elsewhere Fe-, Li- and B- are specimens only if the site marks most names so.
+_MARKED_SHARE = 0.15
+_FASTING_MARKS = ("fp", "fs", "fb")
+_TIMED = re.compile(
+    r"\b24\s*-?(?:h|u|st|t|or|god)[a-z]*|^[dc]u(?=\s*-)|\b(?:dygns?|d[oø]gn|sammel|verzamel|vuorokausi)|\b(?:verz|vrk|timed|dzm|dobow\w+)\b"
+)
 _VAGUE_FIRST = ("blood", "whole blood", "serum or plasma", "red blood cells", "venous blood", "body fluid", "urine")
 
 
 @dataclass(frozen=True)
 class Reading:
-    wordings: tuple[Phrase, ...]  # As written first, then split into parts and translated.
+    wordings: tuple[Phrase, ...]  # As written first, then cut into parts and translated.
+    english: Phrase  # The likeliest translation.
     specimen: str
     timed: bool
 
@@ -31,23 +39,38 @@ class _Lexicon:
         self.specimens: dict[Phrase, str] = {}
         self.marks: dict[str, str] = {}
         self.groups: dict[str, str] = {}
-        self.pieces: set[str] = set()
-        for row in lexicon.rows("words"):
-            (english,) = self._phrases([row["english"]])
-            for phrase in self._phrases(lexicon.choices(row["spellings"])):
-                if english:
-                    self.senses.setdefault(phrase, []).append(english)
-                elif len(phrase[0]) > 1:  # A lone letter may be the I of troponin I.
+        self.words: set[str] = set()
+        rows = lexicon.rows("words")
+        spellings = iter(self._phrases([text for row in rows for text in lexicon.choices(row["spellings"])]))
+        for row, english in zip(rows, self._phrases([row["english"] for row in rows]), strict=True):
+            for _, phrase in zip(lexicon.choices(row["spellings"]), spellings, strict=False):
+                if english and english not in self.senses.setdefault(phrase, []):
+                    self.senses[phrase].append(english)
+                elif not english and (
+                    len(phrase[0]) > 1 or not phrase[0].isascii()
+                ):  # The I of troponin I is no filler.
                     self.fillers.update(phrase)
         for row in lexicon.rows("specimens"):
             self.groups[row["specimen"]] = row["group"]
             self.specimens |= dict.fromkeys(self._phrases(lexicon.choices(row["words"])), row["specimen"])
             self.marks |= dict.fromkeys(lexicon.choices(row["marks"]), row["specimen"])
+        self.openings = {phrase[:2] for phrase in (*self.senses, *self.specimens)}
+        self.completions = self._completions()
 
     def _phrases(self, texts: list[str]) -> list[Phrase]:
         lists = word_lists(texts)
-        self.pieces.update(word for words in lists for word in words if len(word) > 1 or word.isdigit())
+        self.words.update(words[0] for words in lists if len(words) == 1 and len(words[0]) > 1)
+        self.words.update(word for words in lists for word in words if len(word) > 2)
         return [tuple(map(stem, words)) for words in lists]
+
+    def _completions(self) -> dict[str, str]:
+        """The start of a word, where all the words that start so mean the same."""
+        meanings: dict[str, dict[object, str]] = {}
+        for word in sorted(self.words):
+            if meaning := self.specimens.get((stem(word),)) or tuple(self.senses.get((stem(word),), ())):
+                for end in range(5, len(word)):
+                    meanings.setdefault(word[:end], {}).setdefault(meaning, word)
+        return {start: next(iter(found.values())) for start, found in meanings.items() if len(found) == 1}
 
 
 known = cache(_Lexicon)
@@ -67,29 +90,49 @@ def specimens_in(texts: Sequence[str]) -> list[str]:
     return found
 
 
-def read_names(names: Sequence[str], specimens: Sequence[str], vocabulary: Container[str] = ()) -> list[Reading]:
+def read_names(names: Sequence[str], specimens: Sequence[str], vocabulary: Collection[str] = ()) -> list[Reading]:
     """`vocabulary` holds whole words, as `words.split` gives them, into which a compound may be cut."""
-    marks, rests = zip(*map(_take_mark, names), strict=True) if len(names) else ((), ())
-    stated = [
-        found or known().marks.get(text.strip().lower(), "")
+    table, names = known(), [name.lower() for name in names]
+    marks = [_mark(name) for name in names]
+    is_custom = sum(bool(mark) for mark, _ in marks) > _MARKED_SHARE * sum(map(bool, names))
+    marks = [
+        (mark, rest) if is_custom or mark in _USUAL_MARKS else ("", name)
+        for (mark, rest), name in zip(marks, names, strict=True)
+    ]
+    columns = [
+        found or table.marks.get(text.strip().lower(), "")
         for found, text in zip(specimens_in(specimens), specimens, strict=True)
     ]
-    cut = cache(lambda word: _cut_compound(word, vocabulary))
-    readings = []
-    for name, specimen, column, mark, words in zip(names, specimens, stated, marks, word_lists(rests), strict=True):
-        written, _, in_written = _interpret(tuple(map(stem, words)))
-        parts, translations, in_parts = _interpret(tuple(stem(part) for word in words for part in cut(word)))
-        wordings = tuple(dict.fromkeys(wording for wording in (written, parts, *translations) if wording))
-        found = _most_specific([column, mark, *(in_written or in_parts)])
-        readings.append(Reading(wordings, found, bool(_TIMED.search(f"{name} {specimen}".lower()))))
-    return readings
+    cutter = Cutter(table.words.union(vocabulary))
+
+    @cache
+    def read(words: Phrase, mark: str, column: str, timed: bool) -> Reading:
+        parts = [part for word in words for part in (cutter.cut(word) if (stem(word),) not in table.senses else [word])]
+        parts = [
+            part if part in table.words or part in vocabulary else table.completions.get(part, part) for part in parts
+        ]
+        written, translated, in_written = _interpret(tuple(map(stem, words)))
+        cut, cut_and_translated, in_parts = _interpret(tuple(map(stem, parts)))
+        wordings = [written, *translated, cut, *cut_and_translated]
+        if mark in _FASTING_MARKS:
+            wordings.append((*cut_and_translated[0], stem("fasting")))
+        specimen = _most_specific([column, table.marks.get(mark, ""), *in_written, *in_parts])
+        return Reading(tuple(filter(None, dict.fromkeys(wordings))), cut_and_translated[0], specimen, timed)
+
+    lists = word_lists([_TIMED.sub(" ", rest) for _, rest in marks])
+    return [
+        read(tuple(words[:MOST_WORDS]), mark, column, bool(_TIMED.search(f"{name} {specimen.lower()}")))
+        for words, (mark, _), column, name, specimen in zip(lists, marks, columns, names, specimens, strict=True)
+    ]
 
 
-def _take_mark(name: str) -> tuple[str, str]:
-    name = name.lower()
+def _mark(name: str) -> tuple[str, str]:
+    """The letters that stand for a specimen, and the rest of the name."""
     for found in (_LEADING_MARK.match(name), _TRAILING_MARK.search(name)):
-        if found and (specimen := known().marks.get(found[found.lastindex or 0])):
-            return specimen, name[: found.start()] + name[found.end() :]
+        if found and (mark := found[found.lastindex or 0]) in known().marks:
+            rest = name[: found.start()] + name[found.end() :]
+            if not re.match(r"(?i)(s.?100|p.anca|prot\w* s)\b", name):
+                return mark, rest
     return "", name
 
 
@@ -101,7 +144,7 @@ def _most_specific(specimens: list[str]) -> str:
 def _phrases(words: Phrase, *tables: Container[Phrase]) -> Iterator[Phrase]:
     """The words from left to right, joined into the longest phrases that the tables hold."""
     while words:
-        sizes = range(min(LONGEST_PHRASE, len(words)), 1, -1)
+        sizes = range(min(LONGEST_PHRASE, len(words)), 1, -1) if words[:2] in known().openings else ()
         size = next((size for size in sizes if any(words[:size] in table for table in tables)), 1)
         yield words[:size]
         words = words[size:]
@@ -117,41 +160,19 @@ def _interpret(words: Phrase) -> tuple[Phrase, list[Phrase], list[str]]:
     telling = [phrase for phrase in named if len(phrase) > 1 or phrase[0] not in table.fillers] or named or phrases
     options = [table.senses.get(phrase, [phrase]) for phrase in telling]
     translations = [[senses[min(turn, len(senses) - 1)] for senses in options] for turn in range(MOST_SENSES)]
-    return _joined(telling), [_joined(translation) for translation in translations], specimens
+    # After the first word, one or two letters are seldom a test of their own: the K of vitamin K.
+    cautious = [
+        phrase if n and len("".join(phrase)) < 3 else senses[0]
+        for n, (phrase, senses) in enumerate(zip(telling, options, strict=True))
+    ]
+    return _joined(telling), [_joined(translation) for translation in (*translations, cautious)], specimens
 
 
 def _says_both(phrase: Phrase) -> bool:
     """Protéinurie names a test and its specimen."""
-    return known().specimens.get(phrase, "red blood cells") != "red blood cells"
+    return phrase in known().specimens and len(phrase) == 1 and len(phrase[0]) > 6
 
 
 def _joined(phrases: list[Phrase]) -> Phrase:
     words = tuple(dict.fromkeys(word for phrase in phrases for word in phrase))
     return tuple(word for word in words if word not in known().fillers) or words
-
-
-def _cut_compound(word: str, vocabulary: Container[str]) -> list[str]:
-    """Serumkreatinin as serum and kreatinin. Abbreviations count as parts only when nothing is left over."""
-    pieces = known().pieces
-    if len(word) < 4 or word in pieces or word in vocabulary or (stem(word),) in known().senses:
-        return [word]
-
-    def is_long(part: str) -> bool:
-        return (len(part) > 3 and part in pieces) or (len(part) > 4 and part in vocabulary)
-
-    for shortest in (2, 4):
-        best: list[tuple[float, tuple[tuple[str, bool], ...]]] = [(0, ())]
-        for end in range(1, len(word) + 1):
-            options = [(best[-1][0] + 1, (*best[-1][1], (word[end - 1], False)))]
-            for start in range(max(0, end - 25), end):
-                part = word[start:end]
-                if (long := is_long(part)) or part.isdigit() or (len(part) >= shortest and part in pieces):
-                    options.append((best[start][0] + (1.5 if long else 1.9), (*best[start][1], (part, True))))
-            best.append(min(options))
-        parts = best[-1][1]
-        if all(is_word for _, is_word in parts) and len(parts) <= 1 + len(word) / 3:
-            break
-    spaced = "".join(f" {part} " if is_word else part for part, is_word in parts).split()
-    words = {part for part, is_word in parts if is_word}
-    # A letter or two after a long part is a case ending or a link (Kreatinin-s-), not a word.
-    return [part for n, part in enumerate(spaced) if part in words or len(part) > 2 or not n or len(spaced[n - 1]) < 6]

@@ -10,13 +10,13 @@ from omop_gram.labs import lexicon, ucum
 
 _PREFIXES = {
     "k": "k|kilo",
-    "d": "d|deci",
+    "d": "d|deci|д",
     "c": "c|centi",
-    "m": "m|milli",
-    "u": "u|mc|micro|mikro|my",
-    "n": "n|nano",
-    "p": "p|pico|piko",
-    "f": "f|femto",
+    "m": "m|milli|м",
+    "u": "u|mc|micro|mikro|my|мк",
+    "n": "n|nano|н",
+    "p": "p|pico|piko|п",
+    "f": "f|femto|ф",
     "a": "atto",
 }
 _MOLAR = {"mM": "mmol/L", "uM": "umol/L", "nM": "nmol/L", "pM": "pmol/L"}
@@ -30,7 +30,9 @@ _POWER_OF_TEN = re.compile(r"[x*×]?(?:10(?:\*\*|\*|\^|e|exp|~|(?=[369]$|12$))|1
 _BODY_SURFACE = re.compile(r"1[.,]?73?\.?(m2|m\^2|qm|m|squaremeter)?(bsa|kof|sc)?|\{1\.73_?m2\}")
 # What a unit is "of" changes no factor: mg/mmol creatinine, mg/L FEU, mOsm/kg H2O.
 _REMARK = re.compile(r"(?:of)?([ck]rea\w*|cr|feu|ddu|hb|hgb|h2o|h20|prot\w*|bce|fe?ae?ces|stuhl|ulost\w*|37°?c|ph7\S*)")
-_UNIT_IN_NAME = re.compile(r"%|(?<![^\s(\[,])[^\s()\[\],/]{1,7}/[^\s()\[\],]+|/[^\s()\[\],]+")
+_UNIT_IN_NAME = re.compile(r"%|(?<![^\s(\[,])[^\s()\[\],/]{1,7}/[^\s()\[\],]+|/[^\s()\[\],]+|\b(?:kPa|mmHg)\b")
+_IS_RATE = re.compile("/(volume|time|field)$|pressure")
+_COUNTED = re.compile(r"(?i)\b(ery|leu[ck]?o?|[wr]bc)/")  # In Ery/ul, only /ul is the unit.
 _FRACTIONS = {"percent", "ratio", "volume/volume", "number/number"}
 _MEASURES = {
     "g": "mass",
@@ -84,9 +86,10 @@ def read_unit(spelling: str) -> Unit:
 
 def unit_in_name(name: str) -> tuple[Unit, str]:
     """The unit that a name such as "Glucose (mg/dL)" or "Eo %" holds, and the rest of the name."""
+    name = _COUNTED.sub(r"\1 /", name)
     for found in _UNIT_IN_NAME.finditer(name):
         unit = read_unit(found[0])
-        if unit.kind == "percent" or (unit.kind.endswith(("/volume", "/time", "/field")) and len(found[0]) > 2):
+        if unit.kind == "percent" or (_IS_RATE.search(unit.kind) and len(found[0]) > 2):
             return unit, f"{name[: found.start()]} {name[found.end() :]}"
     return Unit(), name
 

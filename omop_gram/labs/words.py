@@ -11,17 +11,15 @@ from scipy import sparse
 
 from omop_gram.labs.arrays import incidence, spans
 
-_LETTERS = {
-    "ß": "ss",
-    "ø": "o",
-    "æ": "ae",
-    "œ": "oe",
-    "ł": "l",
-    "ı": "i",
-    "α": " alpha ",
-    "β": " beta ",
-    "γ": " gamma ",
+_LETTERS = {"ß": "ss", "ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "ı": "i", "đ": "d", "++": "2 "}
+_OTHER_ALPHABETS = {
+    "абвгдежзиклмнопрстуфхцчшщыэюяієьъ": "a b v g d e zh z i k l m n o p r s t u f h c ch sh sh y e yu ya i e  ",
+    "αβγδεζηθικλμνξοπρσςτυφχψω": "a v g d e z i th i k l m n x o p r s s t y f ch ps o",
 }
+_LATIN = str.maketrans(
+    {old: new for olds, news in _OTHER_ALPHABETS.items() for old, new in zip(olds, news.split(" "), strict=True)}
+)
+_SYMBOLS = {"α": " alpha ", "β": " beta ", "γ": " gamma ", "κ": " kappa ", "λ": " lambda "}
 _SOUNDS = {"ph": "f", "th": "t", "ch": "k", "qu": "k", "ae": "e", "oe": "e", "x": "ks", "y": "i", "j": "i", "z": "s"}
 _SOUND = re.compile("|".join([*_SOUNDS, "c(?=[eiy])"]))
 _DOUBLED = re.compile(r"(.)\1+")
@@ -39,12 +37,20 @@ def split(texts: Sequence[str] | pa.Array) -> tuple[np.ndarray, pa.DictionaryArr
     for letter, spelled in _LETTERS.items():
         plain = pc.replace_substring(plain, letter, spelled)
     plain = pc.replace_substring_regex(pc.replace_substring_regex(plain, r"\pM", ""), r"[^\pL\pN]+", " ")
-    parts = pc.utf8_split_whitespace(plain)
+    foreign = pc.invert(pc.string_is_ascii(plain))
+    latin = pa.array([_in_latin(text) for text in plain.filter(foreign).to_pylist()], plain.type)
+    parts = pc.utf8_split_whitespace(pc.replace_with_mask(plain, foreign, latin))
     offsets, piece = parts.offsets.to_numpy(), distinct.indices.to_numpy()
     owner, at = spans(offsets[piece], offsets[piece + 1])
     words = pc.dictionary_encode(parts.flatten())
     kept = pc.not_equal(parts.flatten(), "").to_numpy(zero_copy_only=False)[at]
     return pc.list_parent_indices(pieces).to_numpy()[owner[kept]], words.take(at[kept])
+
+
+def _in_latin(text: str) -> str:
+    """Cyrillic and Greek words by their sound; a lone Greek letter by its name; each Chinese character as a word."""
+    text = re.sub("(?<![α-ω])[α-ω](?![α-ω])", lambda letter: _SYMBOLS.get(letter[0], letter[0]), text)
+    return re.sub("([\u4e00-\u9fff]|[\u3040-\u30ff]+|[\u1100-\u11ff]+)", r" \1 ", text.translate(_LATIN))
 
 
 def word_lists(texts: Sequence[str]) -> list[list[str]]:
