@@ -144,13 +144,24 @@ def volume(codes: pd.DataFrame) -> pd.Series:
 
 def write_usagi(codes: pd.DataFrame, candidates: pd.DataFrame, path: str | Path) -> None:
     """Writes the proposals, commonest code first. Rows of an existing file that a person worked on stay as they are."""
+    if Path(path).suffix.lower() in (".xlsx", ".gz"):
+        raise InputError(f"A Usagi file is plain CSV, so it cannot be written as {path}.")
     rows = proposals(codes, candidates).iloc[(-volume(codes).to_numpy()).argsort(kind="stable")]
     if Path(path).is_file() and Path(path).stat().st_size:
         try:
-            rows = _merged(read_usagi(path), rows)
+            rows = _merged(_without_settled_flags(read_usagi(path), candidates), rows)
         except InputError as error:
             raise InputError(f"{error} It was left as it is, since it may hold a review. Give another name.") from None
     write_csv(rows.apply(_escaped), path)
+
+
+def _without_settled_flags(existing: pd.DataFrame, candidates: pd.DataFrame) -> pd.DataFrame:
+    """A flagged proposal that has left its code's candidates was applied, and makes way for the next one."""
+    offered = candidates.dropna(subset="loinc").groupby(KEY)["loinc"].agg(set).to_dict()
+    loincs = existing[LOINC].str.removeprefix("LOINC:")
+    flagged = (existing["mappingStatus"] == "FLAGGED") & (existing[SAVED] == _saved(loincs, existing["conceptId"]))
+    gone = [key in offered and loinc not in offered[key] for key, loinc in zip(keys(existing), loincs, strict=True)]
+    return existing[~(flagged & (loincs != "") & pd.Series(gone, existing.index, bool))]
 
 
 def _merged(existing: pd.DataFrame, fresh: pd.DataFrame) -> pd.DataFrame:

@@ -15,6 +15,7 @@ _UNDECIDED = {"UNCHECKED", "AUTO_MAPPED", "AUTO_MAPPED_TO_1", "INVALID_TARGET", 
 _DECIDED = {"APPROVED", "FLAGGED", "IGNORED"}
 _OF_THE_TEST = {"MAPS_TO", "EVENT", ""}
 _OF_ITS_RESULT = {f"MAPS_TO_{part}" for part in ("VALUE", "UNIT", "OPERATOR", "TYPE", "NUMBER")} | {"VALUE", "UNIT"}
+_FORMULA_ERRORS = {"#NAME?", "#VALUE!", "#REF!", "#DIV/0!"}
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
 _ROUNDED_OR_DATE = re.compile(
     rf"(?i)\d([.,]\d+)?E\+\d+|\d\d?-{_MONTH}(-\d+)?|{_MONTH}-\d+|\d+([./-])\d\d?\5\d+( [\d:]+)?"
@@ -109,6 +110,10 @@ def _one_of(row: Row, column: str, known: set[str]) -> str:
 def _check_code(key: Key, row: Row) -> None:
     if not key.code.strip():
         raise RowError("sourceCode is empty.")
+    if broken := {key.code, key.unit} & _FORMULA_ERRORS:
+        raise RowError(
+            f"it holds {broken.pop()}: a spreadsheet took the code or unit for a formula. Retype it as text."
+        )
     exact = row[usagi.EXACT_CODE].removeprefix("code:")
     if exact not in ("", key.code) and (
         looks_like_a_spreadsheets_work(key.code) or not re.search(r"[^\d\W]{4}", key.code)

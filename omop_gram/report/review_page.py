@@ -12,10 +12,11 @@ from omop_gram.files import write_text
 from omop_gram.labs import usagi
 
 DECILES = [f"p{percent}" for percent in range(10, 100, 10)]
+FEWEST_PATIENTS = 11  # The deciles of fewer come close to being their results.
 
 
-def write_review_page(codes: pd.DataFrame, candidates: pd.DataFrame, path: Path) -> None:
-    """Write a page that needs no server and no network. It holds aggregates only."""
+def write_review_page(codes: pd.DataFrame, candidates: pd.DataFrame, path: str | Path) -> None:
+    """Writes a page that needs no server and no network. It holds aggregates only."""
 
     def read(name: str) -> str:
         return (files("omop_gram.report") / "review" / name).read_text("utf-8")
@@ -46,10 +47,13 @@ def _page_data(codes: pd.DataFrame, candidates: pd.DataFrame) -> dict[str, Any]:
 
     rows = usagi.proposals(codes, candidates)
     described = codes.reindex(columns=[*usagi.KEY, "ucum", "name", "specimen"]).astype(object).fillna("")
+    counts = codes.reindex(columns=["n_patients", "n_results"]).astype("float64")
+    withheld = counts.min(axis="columns").between(1, FEWEST_PATIENTS - 1)
     described = described.assign(
         rows=usagi.volume(codes),
-        confident=(rows[usagi.CONFIDENCE] == "confident").to_numpy(),
-        deciles=_figures(codes, DECILES),
+        status=rows[usagi.CONFIDENCE].to_numpy(),
+        withheld=withheld,
+        deciles=_figures(codes.reindex(columns=DECILES).mask(withheld), DECILES),
         normal=_figures(codes, ["range_low", "range_high"]),
         candidates=[by_code[key] for key in codes[usagi.KEY].itertuples(index=False, name=None)],
         usagi=rows.to_numpy().tolist(),

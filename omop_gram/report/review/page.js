@@ -4,7 +4,7 @@ const ROW_HEIGHT = parseInt(getComputedStyle(document.body).getPropertyValue("--
 const MARKS = { approved: "✓", flagged: "⚑", unmatched: "∅", confident: "●", doubtful: "○" };
 const percent = (share) => `${(Math.floor(share * 1000 + 1e-9) / 10).toFixed(1)}%`; // Down, so that 100% means all.
 const count = (number) => number.toLocaleString("en");
-const standing = (code) => code.note.verdict ?? (code.confident ? "confident" : "doubtful");
+const standing = (code) => code.note.verdict ?? (code.status === "confident" ? "confident" : "doubtful");
 
 const totalRows = codes.reduce((sum, code) => sum + code.rows, 0);
 const weight = (code) => (totalRows ? code.rows / totalRows : 1 / codes.length);
@@ -31,7 +31,7 @@ function drawList() {
       element("span", code.name || code.code),
       element("span", count(code.rows)),
       element("span"),
-      element("span", `${code.code} · ${code.unit || "no unit"}${target ? ` → ${target.loinc}` : ""}`),
+      element("span", [code.code, code.specimen, code.unit || "no unit"].filter(Boolean).join(" · ") + (target ? ` → ${target.loinc}` : "")),
       element("span", percent(code.runningShare)),
     );
     Object.assign(row, { role: "option", ariaSelected: first + i === position, onclick: () => go(first + i) });
@@ -40,17 +40,42 @@ function drawList() {
   }));
 }
 
+// Candidates often differ by a word or two, so a runner-up's name marks those that the first one lacks.
+function drawName(name, first) {
+  const words = (text) => text.split(/([\s,[\]]+)/);
+  const known = new Set(words(first));
+  const heading = element("strong");
+  heading.append(...words(name).map((word, i) => (i % 2 || known.has(word) ? word : element("mark", word))));
+  return heading;
+}
+
+function say(text, className = "") {
+  Object.assign($("message"), { textContent: text, className });
+}
+
 function drawCandidate(code, candidate, i) {
   const about = element("div");
   const concept = candidate.conceptId ? ` · concept ${candidate.conceptId}` : "";
   about.append(
-    element("strong", candidate.name),
+    drawName(candidate.name, code.candidates[0].name),
     element("p", `LOINC ${candidate.loinc}${concept} · probability ${Math.round(100 * candidate.probability)}%`, "target"),
-    element("p", candidate.evidence),
+    element("p", candidate.evidence, "evidence"),
   );
   const item = element("li");
-  item.append(element("kbd", i + 1), about, plot(code.deciles, candidate.reference, code.normal));
+  item.append(element("kbd", i + 1), about, plot(code, candidate.reference));
   return Object.assign(item, { ariaCurrent: i === choice, onclick: () => choose(i) });
+}
+
+function inWords(code) {
+  const { target } = code.note;
+  const doubt = code.status === "no_match" ? "probably none of these" : "needs a close look";
+  return {
+    approved: `approved: LOINC ${target?.loinc} ${target?.name || "(looked up when the file is applied)"}`,
+    flagged: target ? `flagged: not LOINC ${target.loinc}` : "flagged",
+    unmatched: "no match",
+    confident: "confident proposal",
+    doubtful: code.candidates.length ? doubt : "no candidate: type a LOINC code",
+  }[standing(code)];
 }
 
 function drawCode() {
@@ -58,17 +83,9 @@ function drawCode() {
   $("nothing").hidden = Boolean(code);
   $("code").hidden = !code;
   if (!code) return;
-  const { target, comment = "" } = code.note;
-  const verdicts = {
-    approved: `approved: LOINC ${target?.loinc} ${target?.name}`,
-    flagged: target ? `flagged: not LOINC ${target.loinc}` : "flagged",
-    unmatched: "no match",
-    confident: "confident proposal",
-    doubtful: code.candidates.length ? "needs a close look" : "no candidate: type a LOINC code",
-  };
   const unit = code.unit ? `unit ${code.unit}${code.ucum && code.ucum !== code.unit ? ` (read as ${code.ucum})` : ""}` : "no unit";
   $("name").textContent = code.name || code.code;
-  $("verdict").textContent = `${MARKS[standing(code)]} ${verdicts[standing(code)]}`;
+  $("verdict").textContent = `${MARKS[standing(code)]} ${inWords(code)}`;
   $("verdict").className = standing(code);
   $("facts").textContent = [
     `code ${code.code}${code.source && ` of ${code.source}`}`,
@@ -78,7 +95,7 @@ function drawCode() {
     code.deciles && `80% between ${figure(code.deciles[0])} and ${figure(code.deciles[8])}`,
     code.normal && `normal ${figure(code.normal[0])} to ${figure(code.normal[1])}`,
   ].filter(Boolean).join(" · ");
-  $("comment").value = comment;
+  $("comment").value = code.note.comment ?? "";
   $("candidates").replaceChildren(...code.candidates.map((candidate, i) => drawCandidate(code, candidate, i)));
 }
 
@@ -103,7 +120,8 @@ function go(to) {
   const top = position * ROW_HEIGHT;
   list.scrollTop = Math.min(top, Math.max(list.scrollTop, top + 3 * ROW_HEIGHT - list.clientHeight));
   $("detail").scrollTop = 0;
-  $("message").textContent = $("typed").value = "";
+  $("typed").value = "";
+  say("");
   drawList();
   drawCode();
   drawProgress();
@@ -139,12 +157,13 @@ function decide(verdict, candidate) {
   change(code, { verdict, target, comment: code.note.comment, by: $("reviewer").value.trim(), on: Date.now() });
   const next = shown.findIndex((other, i) => i > position && !other.note.verdict);
   go(verdict && next >= 0 ? next : position);
+  if (verdict) say(`${MARKS[verdict]} ${code.name || code.code} – ${inWords(code)}. Press u to undo.`);
 }
 
 function approveTyped() {
   const loinc = $("typed").value.trim().replace(/^LOINC:?\s*/i, "");
   if (!isLoinc(loinc)) {
-    $("message").textContent = `“${loinc}” is not a LOINC code: check its digits, such as 2823-3.`;
+    say(`“${loinc}” is not a LOINC code: check its digits, such as 2823-3.`, "error");
     return;
   }
   $("typed").blur();

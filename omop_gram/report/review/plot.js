@@ -28,10 +28,10 @@ function density(deciles, position) {
   return `M${step / 2},${PLOT.base} L${points.join(" ")} L${PLOT.width - step / 2},${PLOT.base}Z`;
 }
 
-function plot(local, reference, normal) {
+function plot({ deciles: local, normal, withheld }, reference) {
   const svg = shape("svg", { width: PLOT.width, height: local || reference ? PLOT.height : 20, role: "img" });
   const label = (x, y, text, attributes) => svg.append(shape("text", { x, y, ...attributes }, text));
-  label(0, 10, local ? `here: median ${figure(local[4])}` : "no numbers here", { class: "local-label" });
+  label(0, 10, local ? `here: median ${figure(local[4])}` : withheld ? "too few patients to show" : "no numbers here", { class: "local-label" });
   label(PLOT.width, 10, reference ? `reference: median ${figure(reference[4])}` : "no reference", { "text-anchor": "end" });
   const values = [...(local ?? []), ...(reference ?? [])];
   if (!values.length) return svg;

@@ -7,10 +7,11 @@ from typing import Any
 import pyarrow as pa
 
 from omop_gram.db import Database, TableName
+from omop_gram.errors import InputError
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.ledger import tuples
-from omop_gram.warehouse.results import TABLE_FORMAT, Results, ResultTable
+from omop_gram.warehouse.results import TABLE_FORMAT, ResultTable
 from omop_gram.warehouse.writeback.changes import Change, Row
 
 
@@ -75,6 +76,8 @@ class Script(Writer):
     """Collects the statements. Run twice, they change nothing more; overtaken by other writes, they stop."""
 
     def __init__(self, warehouse: Warehouse) -> None:
+        if not warehouse.db.takes_scripts:
+            raise InputError(f"--sql cannot write a script for {warehouse.db.location}. Use --dry-run, then apply.")
         super().__init__(warehouse)
         self.statements: list[str] = []
         self._created: set[str] = set()
@@ -96,7 +99,7 @@ class Script(Writer):
         table = TableName((), "omop_gram_rows")
         self.execute("common/create_table", table=table, columns=list(rows.schema))
         if len(rows):
-            self.execute("common/writeback/insert_values", table=table, rows=tuples(rows))
+            self.execute("common/insert_rows", table=table, columns=rows.schema.names, rows=tuples(rows))
         yield table
         self.execute("common/drop_table", table=table)
 
@@ -126,5 +129,5 @@ class Script(Writer):
         self.execute("common/writeback/stop_if_longer", table=self._result(table), n_rows=n_rows)
 
     def _result(self, table: ResultTable) -> TableName:
-        results: Results = self.warehouse.results
+        results = self.warehouse.results
         return portable(results.db, results.name(table))
