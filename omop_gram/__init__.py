@@ -17,8 +17,12 @@ if TYPE_CHECKING:
     from omop_gram.stages.load import load
     from omop_gram.stages.map_labs import map_labs
     from omop_gram.stages.predict_hf import predict_hf
+    from omop_gram.stages.prune import prune
     from omop_gram.stages.replay_mappings import replay_mappings
+    from omop_gram.stages.run import run
+    from omop_gram.stages.run_demo import run_demo
     from omop_gram.stages.undo_mappings import undo_mappings
+    from omop_gram.stages.write_report import write_report
     from omop_gram.warehouse import Warehouse, connect
 
 __all__ = [
@@ -35,8 +39,12 @@ __all__ = [
     "load",
     "map_labs",
     "predict_hf",
+    "prune",
     "replay_mappings",
+    "run",
+    "run_demo",
     "undo_mappings",
+    "write_report",
 ]
 
 

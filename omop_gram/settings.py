@@ -12,6 +12,7 @@ from omop_gram.encoding import decode
 from omop_gram.errors import InputError
 
 FILE = Path("omop-gram.toml")
+RUN_STAGES = ("replay", "extract", "map-labs", "predict-hf", "report")
 
 
 @dataclass(frozen=True)

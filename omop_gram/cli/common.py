@@ -8,7 +8,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Literal, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
 
 import click
 from click.core import ParameterSource
@@ -17,6 +17,9 @@ from omop_gram import settings
 from omop_gram.cli.configured import stored_options
 from omop_gram.cli.output import log_to_stderr, print_summary
 from omop_gram.errors import InputError, OmopGramError
+
+if TYPE_CHECKING:
+    from omop_gram.warehouse import Warehouse
 
 log = logging.getLogger(__name__)
 
@@ -117,13 +120,17 @@ def _with_stored(options: dict[str, Any]) -> dict[str, Any]:
 def _summary(
     function: Callable[..., Summarised], access: Access, flags: dict[str, Any], options: dict[str, Any]
 ) -> dict[str, Any]:
-    from omop_gram.warehouse import Warehouse
-
     if access == "own":
         return function(flags, **options).summary()
-    chosen = settings.Settings.resolve(**flags)
-    with Warehouse(chosen, writes_cdm=access != "results", create=access == "create", options=options) as warehouse:
+    with opened(flags, access, options) as warehouse:
         return function(warehouse, **options).summary()
+
+
+def opened(flags: dict[str, Any], access: Access, options: dict[str, Any]) -> "Warehouse":
+    from omop_gram.warehouse import Warehouse
+
+    chosen = settings.Settings.resolve(**flags)
+    return Warehouse(chosen, writes_cdm=access != "results", create=access == "create", options=options)
 
 
 def _stop(*_: object) -> NoReturn:

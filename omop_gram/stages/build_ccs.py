@@ -14,7 +14,7 @@ from omop_gram.hierarchy.ahrq import read_ahrq
 from omop_gram.hierarchy.ccs import Ccs
 from omop_gram.hierarchy.placing import NOT_PLACED, OWN_ANCESTORS, Kind, place_codes
 from omop_gram.progress import step
-from omop_gram.stages.extract import ensure_visits
+from omop_gram.stages.extract import available_parts, ensure_visits
 from omop_gram.warehouse import Run, Warehouse, freshness, terminology
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.staged import CCS_SOURCE, CODE_ANCESTOR, CODE_COVERAGE, VISIT_CODE
@@ -70,6 +70,19 @@ def build_ccs(warehouse: Warehouse, *files: str | Path) -> BuiltHierarchy:
 
 def ensure_hierarchy(warehouse: Warehouse, kind: Kind = "ccs") -> pd.DataFrame:
     """Brings the visits up to date and returns their codes' ancestors. Only CCS is kept in `code_ancestor`."""
+    with warehouse.results.run("build-ccs"):
+        return warehouse.results.once(f"{kind} hierarchy", partial(_refresh, warehouse, kind))
+
+
+def has_diagnoses(warehouse: Warehouse) -> bool:
+    """A warehouse may have the tables, and use them for lab results alone."""
+    if "visits" not in available_parts(warehouse):
+        return False
+    ensure_visits(warehouse)
+    return bool(warehouse.results.db.count("common/row_count", table=warehouse.results.name(VISIT_CODE)))
+
+
+def _refresh(warehouse: Warehouse, kind: Kind) -> pd.DataFrame:
     with warehouse.results.run("build-ccs") as run:
         ahrq = warehouse.results.read(CCS_SOURCE).sort_values(["vocabulary_id", "code"])
         built = _build(warehouse, kind, ahrq)

@@ -59,12 +59,13 @@ class Extracted:
 
 def extract(warehouse: Warehouse, *, only: Part | None = None, dictionary: str | Path | None = None) -> Extracted:
     """Extracts one part, or every part that the warehouse has tables for. The dictionary is kept for later runs."""
-    parts = [only] if only else _available_parts(warehouse)
-    names = read_dictionary(dictionary) if dictionary else None
+    parts = [only] if only else available_parts(warehouse)
+    for part, lacks in _lacks(warehouse).items():
+        if lacks and not only and part != "panels":
+            log.warning("No %s are extracted: the warehouse lacks %s.", part, " and ".join(lacks))
     results = warehouse.results
     with results.run("extract"):
-        if names is not None:
-            results.write(LAB_DICTIONARY, names, replacing={})
+        store_dictionary(warehouse, dictionary)
         if {"labs", "panels"} & set(parts):
             labs = LabResults(warehouse)
             aggregate = _extract_labs(labs, force="labs" in parts)
@@ -83,40 +84,54 @@ def extract(warehouse: Warehouse, *, only: Part | None = None, dictionary: str |
     )
 
 
-def ensure_labs(warehouse: Warehouse) -> None:
+def store_dictionary(warehouse: Warehouse, path: str | Path | None) -> None:
+    if path:
+        warehouse.results.write(LAB_DICTIONARY, read_dictionary(path), replacing={})
+
+
+def ensure_labs(warehouse: Warehouse) -> tuple[LabResults, pd.DataFrame]:
     """Brings `lab_aggregate` up to date, if it is not."""
+
+    def ensure() -> tuple[LabResults, pd.DataFrame]:
+        source = LabResults(warehouse)
+        return source, _extract_labs(source, force=False)
+
     with warehouse.results.run("extract"):
-        _extract_labs(LabResults(warehouse), force=False)
+        return warehouse.results.once("labs", ensure)
 
 
 def ensure_panels(warehouse: Warehouse) -> None:
     """Brings both `lab_aggregate` and `lab_panel` up to date."""
     with warehouse.results.run("extract"):
-        labs = LabResults(warehouse)
-        aggregate = _extract_labs(labs, force=False)
-        if not freshness.is_fresh(warehouse.results, "panels", labs.fingerprint, LAB_PANEL):
-            _extract_panels(labs, aggregate)
+        source, aggregate = ensure_labs(warehouse)
+        if not freshness.is_fresh(warehouse.results, "panels", source.fingerprint, LAB_PANEL):
+            _extract_panels(source, aggregate)
 
 
 def ensure_visits(warehouse: Warehouse) -> None:
-    with warehouse.results.run("extract"):
+    def ensure() -> None:
         source = Diagnoses(warehouse)
         if not freshness.is_fresh(warehouse.results, "visits", source.fingerprint, *_OUTPUTS["visits"]):
             _extract_visits(source)
 
+    with warehouse.results.run("extract"):
+        warehouse.results.once("visits", ensure)
 
-def _available_parts(warehouse: Warehouse) -> list[Part]:
-    no_labs = warehouse.lacks(*lab_results.NEEDS[warehouse.layout])
-    no_visits = [lack for needed in diagnoses.NEEDS[warehouse.layout] for lack in warehouse.lacks(*needed)]
-    if no_labs and no_visits:
+
+def available_parts(warehouse: Warehouse) -> list[Part]:
+    lacks = _lacks(warehouse)
+    if all(lacks.values()):
         raise InputError(
-            f"There is nothing to extract: {warehouse.db.location} lacks {', '.join(no_labs + no_visits)}. "
+            f"There is nothing to extract: {warehouse.db.location} lacks {', '.join(lacks['labs'] + lacks['visits'])}. "
             "Check --dsn and --cdm-schema, or run `omop-gram check`."
         )
-    for part, lacks in (("lab results", no_labs), ("diagnoses", no_visits)):
-        if lacks:
-            log.warning("No %s are extracted: the warehouse lacks %s.", part, " and ".join(lacks))
-    return ["visits"] if no_labs else ["labs", "panels"] if no_visits else ["labs", "panels", "visits"]
+    return [part for part, missing in lacks.items() if not missing]
+
+
+def _lacks(warehouse: Warehouse) -> dict[Part, list[str]]:
+    for_labs = warehouse.lacks(*lab_results.NEEDS[warehouse.layout])
+    for_visits = [lack for needed in diagnoses.NEEDS[warehouse.layout] for lack in warehouse.lacks(*needed)]
+    return {"labs": for_labs, "panels": for_labs, "visits": for_visits}
 
 
 def _extract_labs(source: LabResults, *, force: bool) -> pd.DataFrame:

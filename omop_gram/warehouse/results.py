@@ -1,9 +1,9 @@
 """Our own tables. A run publishes its output in one transaction, so a reader never sees half of it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
 import pyarrow as pa
@@ -14,6 +14,7 @@ from omop_gram.warehouse.run_record import RUN_COLUMNS, RunRecord, now
 
 __all__ = ["RUN", "ResultTable", "Results", "Run", "as_frame", "now"]
 
+T = TypeVar("T")
 Output: TypeAlias = pd.DataFrame | pa.Table | TableName
 
 
@@ -76,6 +77,9 @@ class Results:
         self.schema = db.schema_path(schema)
         self._settings = settings
         self._record: RunRecord | None = None
+        self._along: Run | None = None
+        self._last_id = 0
+        self._once: dict[str, Any] = {}
         self._checked: set[str] = set()  # Known, since the last run began, to be ours and in our format.
 
     def name(self, table: ResultTable | str) -> TableName:
@@ -130,30 +134,38 @@ class Results:
     @contextmanager
     def run(self, command: str) -> Iterator[Run]:
         """Records a run, one at a time. A stage called by another shares its id but publishes when it ends."""
-        if self._record is not None:
+        if self._record is not None and self._along is None:
             with self._record.timing(command):
                 yield (run := Run(self._record.id))
                 self._publish(run, self._record)
-            return
-        with self.db.lock(f"the results schema {self.schema[-1]}"):
-            self._checked.clear()
-            record = self._record = self._start(command)
-            try:
-                with record.timing(command):
-                    yield (run := Run(record.id))
-                with self.db.transaction():
-                    self._publish(run, record)
-                    self.write(RUN, record.row("done"), replacing={"run_id": record.id})
-            except BaseException as error:
-                # Only our own messages are known to hold no password and no patient's data.
-                cause = str(error) if isinstance(error, OmopGramError) else type(error).__name__
-                with suppress(OmopGramError):  # If the database is gone, the next run marks this one.
-                    self.write(RUN, record.row("failed", cause), replacing={"run_id": record.id})
-                raise
-            finally:
-                self._record = None
+        elif self._record is not None:
+            with self._recorded(command) as run:
+                yield run
+        else:
+            with self.db.lock(f"the results schema {self.schema[-1]}"):
+                self._checked.clear()
+                self._once.clear()
+                self._prepare()
+                with self._recorded(command) as run:
+                    yield run
 
-    def _start(self, command: str) -> RunRecord:
+    @contextmanager
+    def apart(self) -> Iterator[Run]:
+        """Inside a run, makes the next stage a run of its own. What the block is given is published with that one."""
+        assert self._record is not None
+        self._along = Run(self._record.id)
+        try:
+            yield self._along
+        finally:
+            self._along = None
+
+    def once(self, name: str, work: Callable[[], T]) -> T:
+        """Inside a run, spares later stages the checks that an earlier one has made."""
+        if name not in self._once:
+            self._once[name] = work()
+        return self._once[name]
+
+    def _prepare(self) -> None:
         try:
             self.create(RUN)
         except InputError as error:
@@ -162,9 +174,29 @@ class Results:
         killed = runs[runs.status == "running"].assign(status="failed", error="Ended without finishing")
         if len(killed):
             self.write(RUN, killed, replacing={"status": "running"})
-        record = RunRecord(int(max(runs.run_id, default=0)) + 1, command, self._settings)
+        self._last_id = int(max(runs.run_id, default=0))
+
+    @contextmanager
+    def _recorded(self, command: str) -> Iterator[Run]:
+        self._last_id += 1
+        record = RunRecord(self._last_id, command, self._settings)
         self.write(RUN, record.row("running"))
-        return record
+        run = Run(record.id, self._along.outputs if self._along else [])
+        outer, self._record, self._along = self._record, record, None
+        try:
+            with record.timing(command):
+                yield run
+            with self.db.transaction():
+                self._publish(run, record)
+                self.write(RUN, record.row("done"), replacing={"run_id": record.id})
+        except BaseException as error:
+            # Only our own messages are known to hold no password and no patient's data.
+            cause = str(error) if isinstance(error, OmopGramError) else type(error).__name__
+            with suppress(OmopGramError):  # If the database is gone, the next run marks this one.
+                self.write(RUN, record.row("failed", cause), replacing={"run_id": record.id})
+            raise
+        finally:
+            self._record = outer
 
     def _publish(self, run: Run, record: RunRecord) -> None:
         with self.db.transaction():

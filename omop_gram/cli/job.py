@@ -1,0 +1,70 @@
+"""Commands about the job as a whole: the demo, the report and the scheduled run."""
+
+import logging
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import omop_gram
+from omop_gram.cli.common import NEW_FILE, SHARED, Summarised, command, opened
+from omop_gram.cli.configured import stored_options
+from omop_gram.errors import UnreachableError
+from omop_gram.settings import RUN_STAGES
+
+if TYPE_CHECKING:
+    from omop_gram.warehouse import Warehouse
+
+log = logging.getLogger(__name__)
+
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+_SECTIONS = ("extract", "map_labs", "predict_hf", "report")
+
+
+@command("demo", access="own")
+@click.option("--folder", type=_FOLDER, default="omop-gram-demo", show_default=True, help="Where its files go.")
+@click.option("--patients", type=click.IntRange(1000, 1_000_000), default=6000, show_default=True)
+def demo(flags: dict[str, Any], **options: Any) -> Summarised:
+    """Generate a synthetic warehouse and run everything on it. Only the --dsn flag sends it elsewhere."""
+    return omop_gram.run_demo(**options, **flags)
+
+
+@command("report")
+@click.option("--out", type=NEW_FILE, help="[default: omop-gram-report.html]")
+def report(warehouse: "Warehouse", **options: Any) -> Summarised:
+    """Write one self-contained HTML page about the lab codes and the model."""
+    return omop_gram.write_report(warehouse, **options)
+
+
+@command("run", access="own")
+@click.option("--stages", type=click.Choice(RUN_STAGES), multiple=True, help="Repeatable.  [default: all that apply]")
+@click.option("--model", type=_FOLDER, help="The current model's folder.  [default: model]")
+@click.option("--retrain/--no-retrain", default=False, help="Train anew. A model that tests worse is not kept.")
+@click.option("--keep-runs", type=click.IntRange(1), help="Afterwards, prune all but this many runs.")
+@click.option("--retries", type=click.IntRange(0, 10), default=2, show_default=True, help="After a lost connection.")
+def run(flags: dict[str, Any], retries: int, **options: Any) -> Summarised:
+    """The scheduled job. Each stage takes its options from its section of omop-gram.toml."""
+    options |= {name: stored_options(click.get_current_context(), [name], SHARED) for name in _SECTIONS}
+
+    def attempt() -> Summarised:
+        with opened(flags, "cdm", options) as warehouse:
+            return omop_gram.run(warehouse, **options)
+
+    for pause in (2**number for number in range(1, retries + 1)):
+        try:
+            return attempt()
+        except UnreachableError as error:
+            log.warning("%s Trying again in %d s.", error, pause)
+            time.sleep(pause)
+    return attempt()
+
+
+@command("prune")
+@click.option("--keep-runs", type=click.IntRange(1), required=True, help="Of each command.")
+def prune(warehouse: "Warehouse", keep_runs: int) -> Summarised:
+    """Delete old runs' predictions and records. Mapping decisions are never deleted."""
+    return omop_gram.prune(warehouse, keep_runs)
+
+
+COMMANDS = [demo, report, run, prune]

@@ -1,0 +1,28 @@
+"""Keeps counts of people in a report from pointing at anyone."""
+
+import pandas as pd
+
+SMALLEST = 11
+
+
+def shown(count: float) -> str:
+    """Rounded as well as thresholded, so that the difference of two counts gives no small one away."""
+    if pd.isna(count):
+        return ""
+    return f"under {SMALLEST}" if count < SMALLEST else f"{max(round(count, -1), 20):,.0f}"
+
+
+def is_large(groups: pd.DataFrame) -> pd.Series:
+    """Whether a group has enough cases, and enough people who are none."""
+    return (groups.n_cases >= SMALLEST) & (groups.n_people - groups.n_cases >= SMALLEST)
+
+
+def merged(*counts: pd.Series) -> list[int]:
+    """Numbers neighbouring bins alike until each of the counts is large enough. Empty if even all together are not."""
+    groups, number, sums = [], 0, [0] * len(counts)
+    for row in zip(*counts, strict=True):
+        groups.append(number)
+        sums = [total + count for total, count in zip(sums, row, strict=True)]
+        if min(sums) >= SMALLEST:
+            number, sums = number + 1, [0] * len(counts)
+    return [min(group, number - 1) for group in groups] if number else []

@@ -1,0 +1,168 @@
+"""The scheduled job: every stage whose input has changed, then drift and the report."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import omop_gram
+from omop_gram import drift
+from omop_gram.errors import InputError
+from omop_gram.settings import RUN_STAGES, refuse_unknown
+from omop_gram.stages import run_inputs
+from omop_gram.stages.build_ccs import ensure_hierarchy, has_diagnoses
+from omop_gram.stages.extract import available_parts, ensure_panels, store_dictionary
+from omop_gram.stages.write_report import DEFAULT_FILE, last_predictions
+from omop_gram.study.saved_model import DESCRIPTION_FILE, load_model
+from omop_gram.warehouse import ResultTable, Warehouse, freshness
+from omop_gram.warehouse.drift_tables import DRIFT, DRIFT_BASELINE
+from omop_gram.warehouse.loinc import LAB_CANDIDATE
+from omop_gram.warehouse.prediction_tables import HF_PREDICTION
+from omop_gram.warehouse.staged import CODE_COVERAGE, LAB_AGGREGATE
+
+log = logging.getLogger(__name__)
+
+DONE, UNCHANGED = "done", "unchanged"
+Options = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Ran:
+    run_id: int
+    stages: pd.DataFrame
+    drift: pd.DataFrame
+
+    def summary(self) -> dict[str, Any]:
+        return {"run_id": self.run_id, "stages": self.stages, "drift": self.drift}
+
+
+def run(
+    warehouse: Warehouse,
+    *,
+    stages: Sequence[str] = (),
+    model: str | Path | None = None,
+    retrain: bool = False,
+    keep_runs: int | None = None,
+    extract: Mapping[str, Any] = {},
+    map_labs: Mapping[str, Any] = {},
+    predict_hf: Mapping[str, Any] = {},
+    report: Mapping[str, Any] = {},
+) -> Ran:
+    """Runs the named `stages`, or all that apply. The last four hold options for the functions of those names."""
+    refuse_unknown(stages, RUN_STAGES, "the stages of run")
+    folder = Path(model or predict_hf.get("model") or predict_hf.get("save_model") or "model")
+    results, parts = warehouse.results, available_parts(warehouse)
+    wanted = list(stages) or _applicable(parts, can_score=retrain or bool(model) or _holds_model(folder))
+    steps: dict[str, Callable[[], str]] = {
+        "replay": lambda: DONE if omop_gram.replay_mappings(warehouse).changed else UNCHANGED,
+        "extract": lambda: _extract(warehouse, parts, extract),
+        "map-labs": lambda: _map_labs(warehouse, map_labs),
+        "predict-hf": lambda: (_retrain if retrain else _score)(warehouse, folder, predict_hf),
+    }
+    with results.run("run") as job:
+        outcomes = [_timed(warehouse, name, step) for name, step in steps.items() if name in wanted]
+        now = drift.snapshot(results.read(LAB_AGGREGATE), results.read(CODE_COVERAGE), last_predictions(warehouse).risk)
+        findings, baseline = drift.compare(results.read(DRIFT_BASELINE), now)
+        for kind, count in findings.kind.value_counts().items():
+            log.warning("Drift: %s (%d).", kind, count)
+        # Both wait for the end of the job, so that one which is killed leaves its findings to the next.
+        job.append(DRIFT, findings)
+        job.replace(DRIFT_BASELINE, baseline)
+        if "report" in wanted:
+            outcomes.append(_timed(warehouse, "report", lambda: _report(warehouse, report, findings)))
+        if keep_runs:
+            omop_gram.prune(warehouse, keep_runs)
+    return Ran(job.id, pd.DataFrame(outcomes), findings)
+
+
+def _applicable(parts: Sequence[str], *, can_score: bool) -> list[str]:
+    if "visits" in parts and not can_score:
+        log.warning("Nobody is scored: there is no model yet. Train one with `omop-gram run --retrain`.")
+    applies = {"map-labs": "labs" in parts, "predict-hf": "visits" in parts and can_score}
+    return [stage for stage in RUN_STAGES if applies.get(stage, True)]
+
+
+def _timed(warehouse: Warehouse, name: str, step: Callable[[], str]) -> dict[str, object]:
+    start = time.perf_counter()
+    with warehouse.results.run(name):
+        outcome = step()
+    log.info("%s: %s", name, outcome)
+    return {"stage": name, "outcome": outcome, "seconds": time.perf_counter() - start}
+
+
+def _extract(warehouse: Warehouse, parts: Sequence[str], options: Options) -> str:
+    before = run_inputs.extracted(warehouse)
+    store_dictionary(warehouse, options.get("dictionary"))
+    if "labs" in parts:
+        ensure_panels(warehouse)
+    if has_diagnoses(warehouse):
+        ensure_hierarchy(warehouse)
+    return UNCHANGED if run_inputs.extracted(warehouse) == before else DONE
+
+
+def _map_labs(warehouse: Warehouse, options: Options) -> str:
+    written = [options.get(name) for name in ("candidates", "review", "page")]
+    inputs = run_inputs.of_mapping(warehouse, options)
+    if _is_fresh(warehouse, "map-labs", inputs, LAB_CANDIDATE) and all(Path(file).exists() for file in written if file):
+        return UNCHANGED
+    with _apart(warehouse, {"map-labs": inputs}):
+        omop_gram.map_labs(warehouse, **options)
+    return DONE
+
+
+def _score(warehouse: Warehouse, folder: Path, options: Options) -> str:
+    if not _holds_model(folder):
+        raise InputError(f"There is no model in {folder} to score with. Train one with `omop-gram run --retrain`.")
+    current = load_model(folder)
+    inputs = run_inputs.of_scoring(warehouse, current.origin.hierarchy, options)
+    is_by_current = set(last_predictions(warehouse).model_id) == {current.id}
+    if is_by_current and _is_fresh(warehouse, "scoring", inputs, HF_PREDICTION):
+        return UNCHANGED
+    with _apart(warehouse, {"scoring": inputs}):
+        omop_gram.predict_hf(warehouse, model=folder, **run_inputs.scoring_options(options))
+    return DONE
+
+
+def _retrain(warehouse: Warehouse, folder: Path, options: Options) -> str:
+    scoring = run_inputs.of_scoring(warehouse, options.get("hierarchy", "ccs"), options)
+    inputs = freshness.fingerprint(scoring, sorted(options.items()), folder)
+    if _holds_model(folder) and _is_fresh(warehouse, "training", inputs):
+        return _score(warehouse, folder, options)
+    checkpoints = options.get("checkpoints") or folder.with_name(f"{folder.name}.checkpoints")
+    saving = {"model": None, "save_model": folder, "keep_better": True, "checkpoints": checkpoints}
+    with _apart(warehouse, {"training": inputs, "scoring": scoring}):
+        predicted = omop_gram.predict_hf(warehouse, **{**options, **saving})
+    return "retrained" if predicted.replaced else "retrained; the current model tested better and stays"
+
+
+def _report(warehouse: Warehouse, options: Options, findings: pd.DataFrame) -> str:
+    path = Path(options.get("out") or DEFAULT_FILE)
+    inputs = freshness.fingerprint(run_inputs.of_report(warehouse), freshness.frame_checksum(findings), path)
+    if path.exists() and _is_fresh(warehouse, "report", inputs):
+        return UNCHANGED
+    with warehouse.results.run("report") as writing:
+        omop_gram.write_report(warehouse, path, drift=findings)
+        freshness.record(writing, "report", inputs)
+    return DONE
+
+
+@contextmanager
+def _apart(warehouse: Warehouse, fingerprints: Mapping[str, str]) -> Iterator[None]:
+    """The stage is a run of its own, so its rows belong to a finished run even if the job then fails."""
+    with warehouse.results.apart() as along:
+        for name, inputs in fingerprints.items():
+            freshness.record(along, name, inputs)
+        yield
+
+
+def _is_fresh(warehouse: Warehouse, name: str, inputs: str, *outputs: ResultTable) -> bool:
+    return freshness.is_fresh(warehouse.results, name, inputs, *outputs)
+
+
+def _holds_model(folder: Path) -> bool:
+    return (folder / DESCRIPTION_FILE).exists()
