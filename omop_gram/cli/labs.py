@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 import click
 
 import omop_gram
+from omop_gram.cli import writeback
 from omop_gram.cli.common import EXISTING_FILE, NEW_FILE, Summarised, command
 
 if TYPE_CHECKING:
@@ -40,7 +41,7 @@ def map_labs(warehouse: "Warehouse", **options: Any) -> Summarised:
     return omop_gram.map_labs(warehouse, **options)
 
 
-for subcommand in []:
+for subcommand in writeback.COMMANDS:
     cast(click.Group, map_labs).add_command(subcommand)
 
 COMMANDS = [map_labs]
