@@ -29,6 +29,7 @@ class Server:
             "spark.sql.codegen.factoryMode": "NO_CODEGEN",
         }
         self.session = SparkSession.builder.master("local[1]").config(map=options).getOrCreate()
+        self.folder = folder
         self.connect_dsn = f"sc://127.0.0.1:{port}"
 
     def empty(self):

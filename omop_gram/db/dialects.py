@@ -19,7 +19,7 @@ _TYPES = {
     "spark": {"TIMESTAMP": "TIMESTAMP_NTZ"},
     "databricks": {"TIMESTAMP": "TIMESTAMP_NTZ"},
     "snowflake": {"TIMESTAMP": "TIMESTAMP_NTZ"},
-    "mssql": {"VARCHAR": "NVARCHAR(MAX)"},
+    "mssql": {"VARCHAR": "NVARCHAR(MAX)", "VARBINARY": "VARBINARY(MAX)"},
 }
 
 
@@ -39,7 +39,10 @@ def written(statement: exp.Expr, engine: str) -> str:
     if engine == "snowflake":
         _fold_to_upper_case(statement)
     if engine == "mssql":
-        statement = _for_sql_server(statement)
+        _for_sql_server(statement)
+    if engine == "databricks" and (temporary := statement.find(exp.TemporaryProperty)):
+        temporary.pop()  # sqlglot would make it a view, as Spark needs.
+        return written(statement, engine).replace("CREATE", "CREATE TEMPORARY", 1)
     sql = statement.sql(
         DIALECTS[engine], identify=engine != "postgresql", comments=False, unsupported_level=sqlglot.ErrorLevel.RAISE
     )
@@ -48,10 +51,6 @@ def written(statement: exp.Expr, engine: str) -> str:
 
 def translated(sql: str, engine: str) -> str:
     return written(parsed(sql), engine)
-
-
-def is_temporary(table: exp.Table) -> bool:
-    return not table.db and table.name.startswith(TEMPORARY_PREFIX)
 
 
 def _without_target_alias(statement: exp.Expr) -> exp.Expr:
@@ -75,11 +74,15 @@ def _fold_to_upper_case(statement: exp.Expr) -> None:
             name.set("this", name.this.upper())
 
 
-def _for_sql_server(statement: exp.Expr) -> exp.Expr:
+def _for_sql_server(statement: exp.Expr) -> None:
+    if temporary := statement.find(exp.TemporaryProperty):
+        temporary.pop()
     for table in statement.find_all(exp.Table):
-        if is_temporary(table):
-            table.this.set("temporary", True)
+        if not table.db and table.name.startswith(TEMPORARY_PREFIX):
+            table.this.set("this", f"#{table.name}")
+    for key in statement.find_all(exp.Ordered):
+        if key.find_ancestor(exp.Window):  # It has no NULLS LAST, and no window of ours sorts nulls.
+            key.set("nulls_first", not key.args.get("desc"))
     for text in list(statement.find_all(exp.Literal)):
         if text.is_string and not text.this.isascii():
             text.replace(exp.National(this=text.this))
-    return statement

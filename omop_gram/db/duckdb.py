@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from urllib.parse import parse_qsl
 
 import duckdb
 import pyarrow as pa
@@ -12,12 +13,16 @@ from omop_gram.db.database import BATCH_ROWS, Database
 from omop_gram.db.templates import TableName
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
 
+# Left alone, DuckDB takes 80% of the machine before it spills to disk, and is little faster for it.
+MEMORY_BYTES, MEMORY_BYTES_A_THREAD = 5 * 10**9, 5 * 10**8
+
 
 class DuckDB(Database):
     engine = "duckdb"
     takes_scripts = True
 
     def __init__(self, path: str, *, read_only: bool, create: bool) -> None:
+        path, _, query = path.partition("?")
         self.location = path = os.path.expanduser(path or ":memory:")  # noqa: PTH111
         exists = Path(path).is_file()
         if path != ":memory:" and not exists:
@@ -30,7 +35,22 @@ class DuckDB(Database):
         with self._explained():
             self._connection = duckdb.connect(path, read_only=self._read_only)
             self._execute("SET autoinstall_known_extensions = false; SET enable_progress_bar = false")
+            self._limit(dict(parse_qsl(query, keep_blank_values=True)))
             self.default_schema = self._connection.execute("SELECT current_database(), current_schema()").fetchall()[0]
+
+    def _limit(self, given: dict[str, str]) -> None:
+        if unknown := given.keys() - {"memory_limit", "threads", "temp_directory"}:
+            raise InputError(f"A DuckDB DSN takes memory_limit, threads and temp_directory, not {min(unknown)}.")
+        try:
+            for name, value in given.items():
+                self._connection.execute(f"SET {name} = ?", [value])
+        except duckdb.Error as error:
+            raise InputError(f"The DSN's {name} is not valid: {str(error).splitlines()[0]}") from None
+        if "memory_limit" not in given:
+            ((allowed, threads),) = self._connection.execute(
+                "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
+            ).fetchall()
+            self._execute(f"SET memory_limit = '{min(allowed, max(MEMORY_BYTES, MEMORY_BYTES_A_THREAD * threads))}B'")
 
     def _execute(self, sql: str) -> None:
         self._connection.execute(sql).fetchall()

@@ -16,7 +16,11 @@ hash_record_extended(ROW({{ columns | names }}), 0)
 {# xxhash64 skips nulls, so their places are hashed too. #}
 XXHASH64({{ columns | names }}{% for column in columns %}, {{ column | name }} IS NULL{% endfor %})
 {%- elif engine == "mssql" %}
-CAST(CAST(HASHBYTES('SHA2_256', (SELECT {{ columns | names }} FOR JSON PATH)) AS BINARY(8)) AS BIGINT)
+CAST(CAST(HASHBYTES('SHA2_256',
+{% for column in columns %}
+    {%+ if not loop.first %}|| CAST('|' AS BYTEA) || {% endif %}COALESCE(CAST({{ column | name }} AS BYTEA), CAST('' AS BYTEA))
+{% endfor %}
+) AS BINARY(8)) AS BIGINT)
 {%- elif engine == "duckdb" %}
 CAST(HASH({{ columns | names }}) >> 1 AS BIGINT)
 {%- else %}

@@ -104,7 +104,7 @@ class Spark(Database):
                 case exp.Alter(), _:
                     self._add_column(statement)
                 case exp.Drop(), _:
-                    del self._versions[self._name(next(statement.find_all(exp.Table)))]
+                    self._versions.pop(self._name(next(statement.find_all(exp.Table))), None)
                 case exp.Analyze(), _:
                     pass  # Spark plans by the sizes that it sees while it runs.
                 case _:

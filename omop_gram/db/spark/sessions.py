@@ -61,7 +61,7 @@ def _remote(dsn: str) -> SparkSession:
         channel = DefaultChannelBuilder(dsn)
     except ValueError:
         raise InputError("The DSN is not a Spark Connect URL such as sc://host:15002/;token=secret.") from None
-    session = ConnectSession(channel)
+    session = ConnectSession.Builder().channelBuilder(channel).create()
     session.client.set_retry_policies([DefaultPolicy(max_retries=CONNECT_RETRIES)])
     return session  # type: ignore[return-value]
 
