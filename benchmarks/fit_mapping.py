@@ -34,7 +34,7 @@ LOINC = DATA / "loinc/Loinc.csv.gz"
 SITES = ("mimic4", "amsterdam", "finngen")
 EXERCISES = "exercises"
 VALUES = ["mean", "sd", *DECILES, "range_low", "range_high"]
-MOST_CODES = 900  # Of one site, in each guise.
+MOST_CODES = 700  # Of one site, in each guise.
 # Each site is also seen as a poorer or a richer one: the guise's weight, the columns hidden, the share already mapped.
 GUISES = {
     "as it is": (1.0, [], 0),
@@ -58,7 +58,7 @@ def labelled(site: str) -> pd.DataFrame:
     if site == EXERCISES:
         listed = concept_popularity(names().catalogue, popularity())
         return standardised(
-            generate(names().catalogue, (2 * listed["listed"] + listed["network"]) / 3, network_reference(), 2700)
+            generate(names().catalogue, (2 * listed["listed"] + listed["network"]) / 3, network_reference(), 2800)
         )
     codes = read_codes(DATA / f"labs/{site}.csv").drop(columns="loinc")
     return codes.merge(read(DATA / f"labs/{site}.answers.csv"), how="left").fillna({"loinc": ""})
@@ -167,6 +167,11 @@ def fit_pairs(sites: Sequence[str]) -> Network:
     )
 
 
+@cache
+def _knowledge(sites: tuple[str, ...], synonyms: bool) -> Knowledge:
+    return Knowledge(names(synonyms=synonyms), [reference(sites)], popularity())
+
+
 def ranking_lists(site: str, others: Sequence[str], pairs: Network) -> Lists:
     """A site's codes as a stranger's: its own answers are in no reference figure."""
     parts = []
@@ -177,16 +182,23 @@ def ranking_lists(site: str, others: Sequence[str], pairs: Network) -> Lists:
         prepared = _site(site, tuple(hide), guise != "no synonyms")
         answers = index.catalogue.find(prepared.table.loinc)
         given = np.where(share_of(prepared.table.code) < share_mapped, answers, -1)
-        knowledge = Knowledge(index, [reference(others if site != EXERCISES else [])], popularity())
+        knowledge = _knowledge(tuple(others), guise != "no synonyms")
         evidence = Evidence(knowledge, prepared, Mapped(index.catalogue, prepared, given, pairs))
-        most = MOST_CODES * (3 if guise == "as it is" else 1)
+        most = MOST_CODES * (4 if guise == "as it is" else 1)
         rows = np.sort(np.random.default_rng(turn).permutation(np.flatnonzero(answers >= 0))[:most])
         lists = training_lists(evidence, rows, answers[rows])
         # A large site counts for more than a small one, but not in proportion; so does a code with many local twins.
         twins = np.bincount(answers[answers >= 0])[answers[rows]] ** -0.5
+        # Which method an unmapped site's labeller prefers is a habit, and teaches the next site little.
+        strictness = 1 if site == EXERCISES else 0.5 if share_mapped else 0.1
         weights = twins / twins.sum() * weight * (answers >= 0).sum() ** 0.3
-        parts.append(replace(lists, features=lists.features.astype(np.float16), weight=weights))
+        parts.append(replace(lists, weight=weights, strictness=np.full(len(lists), strictness)))
     return Lists.joined(parts)
+
+
+@cache
+def _exercises() -> Lists:
+    return ranking_lists(EXERCISES, [], Network.untrained(0, 1, 1))  # Nothing is mapped, so no pair is scored.
 
 
 def fit_ranker(lists: Lists) -> Network:
@@ -197,8 +209,8 @@ def fit_ranker(lists: Lists) -> Network:
 
 def fit(sites: Sequence[str]) -> Fitted:
     pairs = fit_pairs(sites)
-    lists = [ranking_lists(site, [other for other in sites if other != site], pairs) for site in (*sites, EXERCISES)]
-    return Fitted(fit_ranker(Lists.joined(lists)), pairs, reference(sites), popularity())
+    lists = [ranking_lists(site, [other for other in sites if other != site], pairs) for site in sites]
+    return Fitted(fit_ranker(Lists.joined([*lists, _exercises()])), pairs, reference(sites), popularity())
 
 
 def main(arguments: list[str]) -> None:

@@ -41,7 +41,38 @@ def map_labs(warehouse: "Warehouse", **options: Any) -> Summarised:
     return omop_gram.map_labs(warehouse, **options)
 
 
-for subcommand in writeback.COMMANDS:
+@command("audit")
+@_ranker_options
+@click.option("--out", type=NEW_FILE, help="Write the findings with their evidence.")
+def audit(warehouse: "Warehouse", **options: Any) -> Summarised:
+    """Find existing mappings whose unit, values or name contradict their LOINC code."""
+    return omop_gram.audit_labs(warehouse, **_inherited(options))
+
+
+@command("group")
+@_ranker_options
+@click.option("--out", type=NEW_FILE, help="Write each code's group.")
+@click.option("--plot", type=NEW_FILE, help="Write the pair models' precision-recall curves as SVG.")
+def group(warehouse: "Warehouse", **options: Any) -> Summarised:
+    """Group the local codes that are the same test, and compare the pair models."""
+    return omop_gram.group_labs(warehouse, **_inherited(options))
+
+
+@command("export-reference")
+@click.argument("out", type=NEW_FILE)
+@_codes
+def export_reference(warehouse: "Warehouse", **options: Any) -> Summarised:
+    """Write typical values by LOINC code, safe to give to another site."""
+    return omop_gram.export_reference(warehouse, **_inherited(options))
+
+
+def _inherited(options: dict[str, Any]) -> dict[str, Any]:
+    """`map-labs --codes FILE audit` means `map-labs audit --codes FILE`."""
+    above = cast(click.Context, click.get_current_context().parent).params
+    return {name: value or above.get(name, value) for name, value in options.items()}
+
+
+for subcommand in [audit, group, export_reference, *writeback.COMMANDS]:
     cast(click.Group, map_labs).add_command(subcommand)
 
 COMMANDS = [map_labs]

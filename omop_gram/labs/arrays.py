@@ -1,5 +1,7 @@
 """Small NumPy idioms for lists of different lengths that are stored flat."""
 
+from itertools import pairwise
+
 import numpy as np
 from scipy import sparse
 
@@ -26,18 +28,20 @@ class Members:
 
 def top(groups: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
     """Positions of the best `count` of each group, by group and then by falling score. Ties keep their order."""
-    order = np.lexsort((-scores, groups))
+    bits = (-scores).astype(np.float32).view(np.int32).astype(np.int64)
+    # One integer key sorts several times faster than two. These bits order as the floats do.
+    order = np.argsort((groups.astype(np.int64) << 32) + np.where(bits < 0, -(bits & 0x7FFFFFFF), bits), kind="stable")
     ordered = groups[order]
     return order[np.arange(len(order)) - np.searchsorted(ordered, ordered) < count]
 
 
-def top_of_rows(matrix: sparse.csr_array, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Rows and storage positions of each row's largest entries. Quicker than `top` when rows are long."""
-    kept = [np.empty(0, int)]
-    for start, end in zip(matrix.indptr[:-1], matrix.indptr[1:], strict=True):
-        many = end - start > count
-        kept.append(start + np.argpartition(-matrix.data[start:end], count)[:count] if many else np.arange(start, end))
-    return np.repeat(np.arange(matrix.shape[0]), [len(row) for row in kept[1:]]), np.concatenate(kept)
+def top_of_rows(bounds: np.ndarray, scores: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows and positions of each row's largest scores, in no order. Quicker than `top` when rows are long."""
+    kept = [
+        start + np.argpartition(scores[start:end], -count)[-count:] if end - start > count else np.arange(start, end)
+        for start, end in pairwise(bounds.tolist())
+    ]
+    return np.repeat(np.arange(len(kept)), np.diff(bounds).clip(max=count)), np.concatenate([np.empty(0, int), *kept])
 
 
 def group_max(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
@@ -60,7 +64,11 @@ class Best:
 
     def __init__(self, left: np.ndarray, right: np.ndarray, scores: np.ndarray) -> None:
         keys = pair_key(left, right)
-        self.positions = top(keys, scores, 1)
+        order = np.argsort(keys, kind="stable")
+        is_first = np.diff(keys[order], prepend=-1 << 62) != 0
+        run = np.cumsum(is_first) - 1
+        highest = order[scores[order] == np.maximum.reduceat(scores[order], np.flatnonzero(is_first))[run]]
+        self.positions = highest[np.diff(keys[highest], prepend=-1 << 62) != 0]
         self._keys = np.append(keys[self.positions], np.iinfo(np.int64).max)
         self._scores = scores
 

@@ -96,9 +96,9 @@ class Evidence:
             "rarer than here": (site.frequency[row] - common).clip(0),
         }
         fits = ~measures["unit contradicts"] & ~measures["specimen contradicts"]
-        for name in ("name", "official name", "explained", "surprise", "linked analyte"):
-            best = group_max(code, measures[name] * fits, len(rows))
-            measures[f"{name} behind"] = (best[code] - measures[name]).clip(0)
+        for name in ("name", "official name", "exact official name", "explained", "surprise", "linked analyte"):
+            best = group_max(code, measures[name] * 1.0 * fits, len(rows))
+            measures[f"{name} behind"] = np.sqrt((best[code] - measures[name]).clip(0))
         # Among the codes of one analyte, what the name spells out decides; within a family, what is usual.
         for axis, name in (("analyte", "explained"), ("analyte", "challenge said"), ("family", "listed")):
             _, peers = np.unique(pair_key(code, self.ids[axis][concept]), return_inverse=True)

@@ -67,7 +67,10 @@ class UnitFit:
             np.r_[concept, reference.concept],
         )
         self._usual = []
-        for key in (lambda unit: unit.dimension, lambda unit: f"{unit.dimension} {unit.scale:.3g}"):
+        for key in (
+            lambda unit: unit.dimension,
+            lambda unit: f"{unit.dimension} {unit.scale:.3g} {'LPF' in unit.ucum}",
+        ):
             numbers = {name: n for n, name in enumerate(dict.fromkeys(key(unit) for unit in listed if unit.kind))}
             of_listed = np.array([numbers.get(key(unit), len(numbers)) for unit in listed], int)
             used = (

@@ -35,8 +35,10 @@ class Mapped:
         return self.pairs.lists(teachers[at], right, family[teachers[at]] == family[right])
 
     def lessons(self, rows: np.ndarray, *, own_code: bool) -> "Lessons":
-        code, partner = self.partners.of(rows, own_code=own_code) if len(self.rows) else np.empty((2, 0), int)
-        probability = self.pairs.probabilities(self.network, rows[code], partner)
+        code, partner, probability = np.empty(0, int), np.empty(0, int), np.empty(0)
+        if len(self.rows):
+            code, partner = self.partners.of(rows, own_code=own_code)
+            probability = self.pairs.probabilities(self.network, rows[code], partner)
         return Lessons(self, rows, own_code, code, partner, self.concept[partner], probability)
 
 

@@ -92,7 +92,7 @@ class NameIndex:
 
     def similar_words(self, local: list[str]) -> sparse.csr_array:
         """How well each local word stands for each of LOINC's: the same, spelled alike, or its abbreviation."""
-        grams = words.letter_grams([word if len(word) > 3 and word.isalpha() else "" for word in local])
+        grams = words.letter_grams([word if len(word) > 3 and _may_vary(word) else "" for word in local])
         shared = grams @ self._grams
         row = np.repeat(np.arange(len(local)), np.diff(shared.indptr))
         dice = 2 * shared.data / (np.diff(grams.indptr)[row] + self._gram_counts[shared.indices])
@@ -112,19 +112,28 @@ class NameIndex:
 
     def _same_or_longer(self, word: str) -> list[tuple[int, float]]:
         found = [(self.numbers[word], 1.0)] if word in self.numbers else []
-        start = word if len(word) >= words.SHORTEST_WORD or re.fullmatch("[ivx]+", word) else words.sound(word)
-        if len(start) > 2 and word.isalpha():
+        start = word if len(word) >= words.SHORTEST_WORD else words.sound(word)
+        if len(start) > 2 and _may_vary(word):
             first, end = bisect_left(self.stems, start), bisect_left(self.stems, start + "\uffff")
             longer = first + np.argsort(-self.word_commonness[first:end], kind="stable")[:SIMILAR_WORDS]
             found += [(n, min(0.85, 0.25 + 0.09 * len(start) + 0.25 * len(start) / len(self.stems[n]))) for n in longer]
         return found
 
 
+def _may_vary(word: str) -> bool:
+    """Numbers, Roman ones too, match exactly or not at all."""
+    return word.isalpha() and not re.fullmatch("[ivx]+", word)
+
+
 def _spellings(catalogue: Catalogue) -> tuple[pa.DictionaryArray, np.ndarray, np.ndarray]:
     """Every text that names an analyte, the analyte's number, and the text's standing."""
     table = catalogue.table.assign(number=catalogue.ids["analyte"]).drop_duplicates(["number", "component"])
     aside = r"\(([^()]*)\)"
-    own = [table.analyte, table.analyte.str.replace(aside, "", regex=True)]
+    metabolite = r"\b(nor|desethyl|hydroxy)([a-z]{6})"  # Laboratories write these apart: "clomipramine, desmethyl".
+    own = [
+        table.analyte,
+        *(table.analyte.str.replace(old, new, regex=True) for old, new in ((aside, ""), (metabolite, r"\1 \2"))),
+    ]
     others = [
         table.short_name,
         table.short_name.str.extract(aside)[0].fillna(""),

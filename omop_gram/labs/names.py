@@ -10,11 +10,12 @@ import pandas as pd
 from scipy import sparse
 
 from omop_gram.labs import words
-from omop_gram.labs.arrays import Best, Members, entries, group_max, pick, top, top_of_rows
+from omop_gram.labs.arrays import Best, Members, entries, group_max, pair_key, pick, top, top_of_rows
 from omop_gram.labs.name_index import DETAILS, NUMERATOR, OFFICIAL, NameIndex
 from omop_gram.labs.reading import Reading
 
-TERMS_KEPT = 150
+TERMS_KEPT = 100
+FAINTEST = 0.25
 
 
 class NameMatches:
@@ -52,18 +53,13 @@ class NameMatches:
         """Finds the best terms: `code`, `term`, `analyte` and `score`, and how much of each side the other covers."""
         index = self.index
         both = (said * index.weights + 1j * shares).tocsr().astype(np.complex64) @ index.terms  # Two sums, one pass.
-        of_term = both.data.real / index.term_weights[both.indices]
-        of_name = np.minimum(both.data.imag, 1)
+        likely = np.flatnonzero(both.data.real * both.data.imag > FAINTEST**2 * index.term_weights[both.indices])
+        sums, term = both.data[likely], both.indices[likely]
+        of_term, of_name = sums.real / index.term_weights[term], np.minimum(sums.imag, 1)
         score = np.sqrt(of_term * of_name)
-        both.data = score + index.term_commonness[both.indices]
-        wording, at = top_of_rows(both, TERMS_KEPT)
-        self.code, self.term, self._of_name, self._of_term = (
-            self._code[wording],
-            both.indices[at],
-            of_name[at],
-            of_term[at],
-        )
-        self.analyte, self.score = index.analyte[self.term], score[at]
+        wording, at = top_of_rows(np.searchsorted(likely, both.indptr), score + index.term_commonness[term], TERMS_KEPT)
+        self.code, self.term, self.score = self._code[wording], term[at], score[at]
+        self.analyte, self._of_name, self._of_term = index.analyte[self.term], of_name[at], of_term[at]
         self._covered = {axis: self._cover(index.details[axis]) for axis in DETAILS}
 
     def _cover(self, details: sparse.csr_array) -> sparse.csr_array:
@@ -84,8 +80,10 @@ class NameMatches:
         at = Best(self.code, self.analyte, self.score + 0.01 * standing).position(code, analyte)
         term, score = pick(self.term, at, -1), pick(self.score, at)
 
+        pairs, pair = np.unique(pair_key(self.code, self.analyte), return_inverse=True)
+
         def best(worth: np.ndarray) -> np.ndarray:
-            return Best(self.code, self.analyte, self.score * worth).score(code, analyte)
+            return pick(group_max(pair, (self.score * worth).astype(np.float32), len(pairs))[pair], at)
 
         explained, by_analyte = self._explained(code, concept)
         measures = {
@@ -96,6 +94,7 @@ class NameMatches:
             "of term": pick(self._of_term, at),
             "whole term": best(self._of_term > 0.9),
             "official name": best(standing == OFFICIAL),
+            "exact official name": best(standing == OFFICIAL) > 0.98,
             "own name": best(~index.taken[self.term] & (standing != NUMERATOR)),
             "unshared name": best(index.shared[self.term] ** -0.25),
             "numerator only": score - best(standing != NUMERATOR),

@@ -1,9 +1,8 @@
 """A committee of small networks that choose one item from each list. NumPy alone, so that a site can train it too."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 ABSENT = -30.0  # The score of the padding in a short list.
 _BATCH = 128
@@ -18,6 +17,7 @@ class Lists:
     right: np.ndarray  # list x item: the answer
     near: np.ndarray  # list x item: the answer and those as good as it
     weight: np.ndarray  # list
+    strictness: np.ndarray  # list: how much of the loss is about the answer itself, the rest being about `near`
 
     @classmethod
     def joined(cls, parts: list["Lists"]) -> "Lists":
@@ -61,16 +61,17 @@ class Network:
         return np.repeat(np.eye(members, dtype=np.float32), units, axis=0) * self.outer.reshape(-1, 1)
 
     def gradients(self, lists: Lists, chosen: np.ndarray) -> list[np.ndarray]:
-        """Of each member's loss: the mean of the cross-entropies for the answer and for its near misses together."""
-        rows = lists.features[chosen].reshape(-1, len(self.direct)).astype(np.float32)
+        """Of each member's loss: a mix of the cross-entropies for the answer and for its near misses together."""
+        rows = lists.features[chosen].reshape(-1, len(self.direct))
         hidden, scores = self._forward(rows)
         scores = np.where(lists.present[chosen, :, None], scores.reshape(len(chosen), -1, scores.shape[1]), -1e4)
-        wanted = sum(
-            softmax(np.where(good[chosen, :, None], scores, -1e4), axis=1) for good in (lists.right, lists.near)
-        )
-        error = (softmax(scores, axis=1) - wanted / 2) * (lists.weight[chosen, None, None] / len(chosen))
-        error = error.reshape(len(rows), -1).astype(np.float32)
-        error[np.abs(error) < 1e-12] = 0  # Subnormal numbers make matrix products crawl.
+        odds = np.exp((scores - scores.max(axis=1, keepdims=True)).clip(-25))  # Subnormal numbers are slow.
+        strictness = lists.strictness[chosen, None, None].astype(np.float32)
+        error = np.zeros_like(odds)
+        for share, counted in ((1, lists.present), (-strictness, lists.right), (strictness - 1, lists.near)):
+            part = odds * counted[chosen, :, None]
+            error += share * part / part.sum(axis=1, keepdims=True)
+        error = error.reshape(len(rows), -1) / len(chosen)
         back = error @ self._spread().T
         back *= hidden > 0
         members = np.arange(len(self.outer))
@@ -84,10 +85,9 @@ class Network:
         network = Network(*weights)
         means, squares = ([np.zeros_like(part) for part in start] for _ in range(2))
         random, chances = np.random.default_rng(0), lists.weight / lists.weight.sum()
-        evenly = replace(lists, weight=np.ones(len(lists)))
         for step, chosen in enumerate(random.choice(len(lists), (steps, min(_BATCH, len(lists))), p=chances), 1):
             size = rate * min(1, 2 * (1 - (step - 1) / steps)) * np.sqrt(1 - 0.99**step) / (1 - 0.9**step)
-            gradients = network.gradients(evenly, chosen)
+            gradients = network.gradients(lists, chosen)
             for part, first, gradient, mean, square in zip(weights, start, gradients, means, squares, strict=True):
                 gradient += pull * (part - first if towards_self else part)
                 mean += 0.1 * (gradient - mean)

@@ -25,7 +25,7 @@ class Pairs:
         owner = np.repeat(np.arange(len(site)), [len(reading.english) for reading in site.readings])
         word, distinct = pd.factorize(np.array([word for reading in site.readings for word in reading.english], object))
         self.words = _weighted(incidence(owner, word, (len(site), len(distinct) + 1)))
-        self._start = pd.factorize(np.array(["".join(forms[0])[:3] or None for forms in wordings], object))[0]
+        self.start = pd.factorize(np.array(["".join(forms[0])[:3] or None for forms in wordings], object))[0]
         self._numbers = pd.factorize(pd.Series(site.names, dtype=str).str.replace(r"\D", "", regex=True))[0]
         self._sample = np.full(len(site), -1)
         self._sample[site.samples.owner[::-1]] = np.arange(len(site.samples))[::-1]  # Results before normal ranges.
@@ -44,8 +44,8 @@ class Pairs:
             *_overlaps(self.letters, left, right),
             *_overlaps(self.words, left, right),
             _overlaps(self._whole, left, right)[0],
-            (self._start[left] == self._start[right]) & (self._start[left] >= 0),
-            (self._start[left] < 0) | (self._start[right] < 0),
+            (self.start[left] == self.start[right]) & (self.start[left] >= 0),
+            (self.start[left] < 0) | (self.start[right] < 0),
             self._numbers[left] != self._numbers[right],
             site.timed[left] != site.timed[right],
             *(known[name] & same[name] for name in both),
@@ -83,7 +83,7 @@ class Pairs:
         features = self.features(left, right)
         answer = np.stack([~same, same], axis=1)
         items = np.stack([np.zeros_like(features), features], axis=1)
-        return Lists(items, np.ones_like(answer), answer, answer, np.ones(len(same)))
+        return Lists(items, np.ones_like(answer), answer, answer, np.ones(len(same)), np.ones(len(same)))
 
 
 class Partners:
@@ -106,7 +106,7 @@ class Partners:
         """Positions in `rows`, and their partners. Without `own_code`, a code in another unit is no partner."""
         site = self._pairs.site
         alike = self._names[rows] @ self._example_names
-        by_name, at = top_of_rows(alike, BY_NAME)
+        by_name, at = top_of_rows(alike.indptr, alike.data, BY_NAME)
         owner, sample = self._samples_of.of(rows)
         by_values, neighbour = self._nearest.to(site.samples[sample], BY_VALUES)
         by_code, sibling = self._of_code.of(site.code_id[rows])

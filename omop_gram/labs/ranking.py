@@ -42,19 +42,24 @@ class Ranker:
                 lists = training_lists(self.evidence, teachers, mapped.concept[teachers])
                 self.network = fitted.ranker.trained(lists, steps=120, rate=0.01, pull=pull, towards_self=True)
 
-    def rank(self, rows: np.ndarray, *, auditing: bool = False) -> pd.DataFrame:
-        """The best candidates of each row, in order. An audit keeps the row's own mapping, but learns nothing from it."""
+    def rank(self, rows: np.ndarray, *, own_code: bool = True, keeping: np.ndarray | None = None) -> pd.DataFrame:
+        """The best candidates of each row, in order.
+
+        Without `own_code`, no mapping of the row's own code is evidence. `keeping` names a concept for each of the
+        site's rows that is listed however unlikely.
+        """
         parts = []
         with bar("Ranking LOINC codes", len(rows)) as advance:
             for batch in np.array_split(rows, 1 + len(rows) // BATCH):
-                including = self.mapped.concept[batch] if auditing else None
+                including = None if keeping is None else keeping[batch]
+                ranked = self._ranked(self.evidence.gather(batch, own_code=own_code, including=including))
                 parts.append(
-                    self._ranked(self.evidence.gather(batch, own_code=not auditing, including=including), including)
+                    ranked[(ranked["rank"] <= KEPT) | (keeping is not None and ranked.concept == keeping[ranked.row])]
                 )
                 advance(len(batch))
         return pd.concat(parts, ignore_index=True)
 
-    def _ranked(self, lists: Shortlists, including: np.ndarray | None) -> pd.DataFrame:
+    def _ranked(self, lists: Shortlists) -> pd.DataFrame:
         concept = lists.padded(lists.concept, -1)
         scores = self.network.scores(lists.features())
         scores[:, 1:][concept[:, 1:] < 0] = ABSENT + scores.min(initial=0)
@@ -74,9 +79,7 @@ class Ranker:
                 **{name: _compact(lists.measures[name]) for name in REMEMBERED},
             }
         )
-        ranked = in_order(ranked)
-        own = False if including is None else ranked.concept == self.mapped.concept[ranked.row]
-        return ranked[(ranked["rank"] <= KEPT) | own]
+        return in_order(ranked)
 
 
 def in_order(ranked: pd.DataFrame) -> pd.DataFrame:
@@ -98,5 +101,5 @@ def training_lists(evidence: Evidence, rows: np.ndarray, answers: np.ndarray) ->
         near = present & (family[concept] == family[answer])
         present[:, 0], near[:, 0] = True, ~near.any(axis=1)
         right = np.where(right.any(axis=1, keepdims=True), right, near)
-        parts.append(Lists(lists.features(), present, right, near, np.ones(len(batch))))
+        parts.append(Lists(lists.features(), present, right, near, np.ones(len(batch)), np.full(len(batch), 0.5)))
     return Lists.joined(parts)

@@ -32,7 +32,7 @@ _RELATIONS = {
 
 def relation(ours: str, theirs: str) -> str:
     our_group, their_group = specimen_group(ours), specimen_group(theirs)
-    if ours == theirs:
+    if ours == theirs or (ours, theirs) == ("urine", "urine sediment"):
         return "same specimen" if our_group == "blood" and ours not in _VESSELS else "same special specimen"
     if theirs == "unspecified":
         return "no specimen"

@@ -41,6 +41,7 @@ _parser = cache(get_ucum_parser)
 _reader = cache(_Reader)
 
 
+@cache
 def is_valid(code: str) -> bool:
     try:
         _parser().parse(code)
@@ -50,6 +51,7 @@ def is_valid(code: str) -> bool:
     return not re.search(r"(^|[./(])\d+[-+]\d", re.sub(r"\{.*?\}", "", code))
 
 
+@cache
 def quantity(code: str) -> Any:
     """One of this unit, as a pint quantity."""
     reader = _reader()

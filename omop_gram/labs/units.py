@@ -79,7 +79,7 @@ def read_unit(spelling: str) -> Unit:
             return replace(_measure(likelier), alternative=_measure(other))
     if re.search(r"[\[{]", text):  # Meant as UCUM, perhaps in OMOP's dialect.
         strict = text.replace("[U]", "U").replace("[iU]", "[IU]")
-        if ucum.is_valid(strict):
+        if strict.isascii() and ucum.is_valid(re.sub(r"\{[!-z|~]*\}", "{a}", strict)):  # Parsing is slow, and cached.
             return _measure(strict)
     return _measure(_MOLAR.get(text) or _spell(text))
 
@@ -168,11 +168,14 @@ def _measure(code: str) -> Unit:
     return Unit(code, "/".join(name for name, _ in parts), scale)
 
 
+@cache
 def _measure_part(part: str) -> tuple[str, float]:
     if part.startswith("{1.73"):
         return "area", 1.0
     if part.lower().startswith("{log"):
         return "logarithm", 1.0
+    if part != (bare := re.sub(r"\{.*?\}", "", part)):
+        return _measure_part(bare)
     one = ucum.quantity(part or "1")
     for base, name in _MEASURES.items():
         if one.dimensionality == ucum.quantity(base).dimensionality:

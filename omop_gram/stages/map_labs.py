@@ -1,6 +1,5 @@
 """Proposes LOINC codes for the lab codes that have none."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,27 +9,19 @@ import numpy as np
 import pandas as pd
 
 from omop_gram import files
-from omop_gram.errors import InputError
 from omop_gram.labs import usagi
-from omop_gram.labs.catalogue import Catalogue, read_loinc_table
-from omop_gram.labs.codes import KEY, read_codes
-from omop_gram.labs.fitted import Fitted
-from omop_gram.labs.knowledge import Knowledge, index_names
+from omop_gram.labs.codes import KEY
 from omop_gram.labs.panels import with_panels
 from omop_gram.labs.proposals import propose
 from omop_gram.labs.ranking import Ranker, in_order
-from omop_gram.labs.reference import read_reference
 from omop_gram.labs.units import read_unit
-from omop_gram.progress import step
 from omop_gram.report.review_page import write_review_page
-from omop_gram.stages.extract import ensure_labs, ensure_panels
+from omop_gram.stages.extract import ensure_panels
+from omop_gram.stages.lab_inputs import File, decided_rows, listed, local_codes, make_ranker, refuse_overwriting
 from omop_gram.warehouse import Warehouse, ledger
-from omop_gram.warehouse.loinc import LAB_CANDIDATE, read_ontology, read_vocabulary
-from omop_gram.warehouse.staged import LAB_AGGREGATE, LAB_PANEL
+from omop_gram.warehouse.loinc import LAB_CANDIDATE
+from omop_gram.warehouse.staged import LAB_PANEL
 
-log = logging.getLogger(__name__)
-
-File = str | Path
 STATUSES = ["mapped", "confident", "review", "no_match"]
 
 
@@ -73,7 +64,7 @@ def map_labs(
     outputs = {
         name: str(path) for name, path in (("candidates", candidates), ("review", review), ("page", page)) if path
     }
-    refuse_overwriting([codes, loinc, *_listed(reference)], list(outputs.values()))
+    refuse_overwriting([codes, loinc, *listed(reference)], list(outputs.values()))
     with warehouse.results.run("map-labs") as run:
         if not codes:
             ensure_panels(warehouse)
@@ -95,71 +86,9 @@ def map_labs(
     return result
 
 
-def local_codes(warehouse: Warehouse, codes: File | None) -> pd.DataFrame:
-    """The file's or the warehouse's codes, with what has been decided about them: `is_mapped` or `is_dismissed`."""
-    if codes:
-        table = read_codes(codes).assign(concept_id=0)
-    else:
-        ensure_labs(warehouse)
-        table = warehouse.results.read(LAB_AGGREGATE).sort_values(KEY, ignore_index=True)
-    decisions = ledger.decisions(warehouse)
-    # A decision about one unit goes before one about every unit.
-    decided = _decided(table, decisions[decisions.decision != "rejected"]).drop_duplicates("row").set_index("row")
-    decided = decided.reindex(table.index)
-    approved = decided.decision == "approved"
-    table["loinc"] = table.loinc.astype(object).fillna("").mask(approved, decided.loinc)
-    is_mapped = approved | (table.loinc != "") | (table.concept_id.fillna(0) != 0)
-    return table.assign(is_mapped=is_mapped.astype(bool), is_dismissed=(decided.decision == "no_match") & ~is_mapped)
-
-
-def make_ranker(
-    warehouse: Warehouse, codes: pd.DataFrame, loinc: File | None, reference: File | Sequence[File], fitted: File | None
-) -> Ranker:
-    weights = Fitted.read(fitted)
-    references = [weights.reference, *map(read_reference, _listed(reference))]
-    with step("Indexing LOINC"):
-        vocabulary = read_vocabulary(warehouse)
-        if loinc:
-            vocabulary = vocabulary.completed_by(read_loinc_table(loinc))
-        elif vocabulary.concepts.empty:
-            vocabulary = read_ontology(warehouse)
-        if vocabulary.concepts.empty:
-            raise InputError(
-                f"{warehouse.db.location} holds no LOINC codes to map to. Load an Athena vocabulary with "
-                "`omop-gram load`, check --vocabulary-schema, or give LOINC's own table with --loinc Loinc.csv."
-            )
-        catalogue = Catalogue(vocabulary)
-        knowledge = Knowledge(index_names(catalogue, weights.popularity), references, weights.popularity)
-    if unknown := int(((codes.loinc != "") & (catalogue.find(codes.loinc) < 0)).sum()):
-        log.warning(
-            "%d codes are mapped to a LOINC code that is not valid here. They teach the ranker nothing.", unknown
-        )
-    return Ranker(knowledge, weights, codes)
-
-
-def refuse_overwriting(inputs: Sequence[File | None], outputs: Sequence[File | None]) -> None:
-    taken = {Path(path).resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if Path(path).resolve() in taken:
-            raise InputError(f"{path} is given twice, and would be overwritten. Choose another name for the output.")
-        taken.add(Path(path).resolve())
-
-
-def _listed(paths: File | Sequence[File]) -> list[File]:
-    return [paths] if isinstance(paths, str | Path) else list(paths)
-
-
-def _decided(codes: pd.DataFrame, decisions: pd.DataFrame) -> pd.DataFrame:
-    """The decisions that apply to each row, those for its own unit first."""
-    keys = codes[KEY].astype(str).assign(row=np.arange(len(codes)))
-    every_unit = decisions.unit.isna()
-    own = keys.merge(decisions[~every_unit].astype({"unit": str}))
-    return pd.concat([own, keys.merge(decisions[every_unit].drop(columns="unit"))])
-
-
 def _without_rejected(ranker: Ranker, ranked: pd.DataFrame, decisions: pd.DataFrame) -> pd.DataFrame:
     """The others keep their probabilities: a rejection makes no runner-up confident."""
-    rejected = _decided(ranker.site.table, decisions[decisions.decision == "rejected"])
+    rejected = decided_rows(ranker.site.table, decisions[decisions.decision == "rejected"])
     pairs = pd.MultiIndex.from_arrays([rejected.row, ranker.knowledge.catalogue.find(rejected.loinc)])
     gone = pd.MultiIndex.from_frame(ranked[["row", "concept"]]).isin(pairs)
     lost = (

@@ -1,4 +1,4 @@
-"""The LOINC codes that a warehouse holds, and the table of proposals."""
+"""What lab mapping reads from a warehouse, and the table of its proposals."""
 
 import pandas as pd
 import pyarrow as pa
@@ -7,6 +7,7 @@ from omop_gram.labs.catalogue import SYNONYMS, Vocabulary
 from omop_gram.labs.values import DECILES
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.lab_names import loinc_in as loinc_in
+from omop_gram.warehouse.lab_results import LabResults
 from omop_gram.warehouse.results import ResultTable
 from omop_gram.warehouse.schemas import columns
 
@@ -58,3 +59,10 @@ def read_ontology(warehouse: Warehouse) -> Vocabulary:
     names = terms.sort_values("synonym").sort_values("synonym", key=lambda names: -names.str.len(), kind="stable")
     concepts = names.drop_duplicates("loinc").rename(columns={"synonym": "concept_name"})
     return Vocabulary(concepts.assign(concept_id=None), pa.Table.from_pandas(terms, SYNONYMS, preserve_index=False))
+
+
+def read_patient_bands(warehouse: Warehouse, bands: int) -> pd.DataFrame:
+    schema = columns(text="source code unit", integer="band n_patients", number="total")
+    return warehouse.query(
+        "common/labs/patient_band", schema, lab_result=LabResults(warehouse).rows, bands=bands
+    ).to_pandas()

@@ -1,0 +1,46 @@
+"""Checks the mappings that a warehouse already has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from omop_gram import files
+from omop_gram.errors import InputError
+from omop_gram.labs.audit import findings
+from omop_gram.stages.lab_inputs import File, listed, local_codes, make_ranker, refuse_overwriting
+from omop_gram.warehouse import Warehouse
+
+
+@dataclass(frozen=True)
+class AuditedLabs:
+    checked: int
+    unchecked: int  # Mapped to something that is no valid LOINC code here.
+    findings: pd.DataFrame  # The commonest code first: the mapping, its `problem`, and `better_loinc` if there is one.
+
+    def summary(self) -> dict[str, Any]:
+        shown = self.findings[["code", "unit", "loinc", "problem", "better_loinc", "better_concept_name"]]
+        counts = {"checked": self.checked, "unchecked": self.unchecked, "flagged": len(shown)}
+        return counts | {"findings": shown.astype(object).fillna("")}
+
+
+def audit_labs(
+    warehouse: Warehouse,
+    *,
+    codes: File | None = None,
+    loinc: File | None = None,
+    reference: File | Sequence[File] = (),
+    fitted: File | None = None,
+    out: File | None = None,
+) -> AuditedLabs:
+    """Lists the mappings whose unit, values, name or specimen contradict their LOINC code. Changes none."""
+    refuse_overwriting([codes, loinc, *listed(reference)], [out])
+    table = local_codes(warehouse, codes)
+    if not (table.loinc != "").any():
+        raise InputError("No lab code is mapped to LOINC yet, so there is nothing to audit.")
+    ranker = make_ranker(warehouse, table, loinc, reference, fitted)
+    found = findings(ranker)
+    if out:
+        files.write_csv(found, out)
+    return AuditedLabs(len(ranker.mapped.rows), int(table.is_mapped.sum()) - len(ranker.mapped.rows), found)

@@ -1,0 +1,87 @@
+"""What the lab mapping stages start from: the local codes, the decisions about them, and a ranker."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from omop_gram.errors import InputError
+from omop_gram.labs.catalogue import Catalogue, read_loinc_table
+from omop_gram.labs.codes import KEY, read_codes
+from omop_gram.labs.fitted import Fitted
+from omop_gram.labs.knowledge import Knowledge, index_names
+from omop_gram.labs.ranking import Ranker
+from omop_gram.labs.reference import read_reference
+from omop_gram.progress import step
+from omop_gram.stages.extract import ensure_labs
+from omop_gram.warehouse import Warehouse, ledger
+from omop_gram.warehouse.loinc import read_ontology, read_vocabulary
+from omop_gram.warehouse.staged import LAB_AGGREGATE
+
+log = logging.getLogger(__name__)
+
+File = str | Path
+
+
+def local_codes(warehouse: Warehouse, codes: File | None) -> pd.DataFrame:
+    """The file's or the warehouse's codes, with what has been decided about them: `is_mapped` or `is_dismissed`."""
+    if codes:
+        table = read_codes(codes).assign(concept_id=0)
+    else:
+        ensure_labs(warehouse)
+        table = warehouse.results.read(LAB_AGGREGATE).sort_values(KEY, ignore_index=True)
+    decisions = ledger.decisions(warehouse)
+    # A decision about one unit goes before one about every unit.
+    decided = decided_rows(table, decisions[decisions.decision != "rejected"]).drop_duplicates("row").set_index("row")
+    decided = decided.reindex(table.index)
+    approved = decided.decision == "approved"
+    table["loinc"] = table.loinc.astype(object).fillna("").mask(approved, decided.loinc)
+    is_mapped = approved | (table.loinc != "") | (table.concept_id.fillna(0) != 0)
+    return table.assign(is_mapped=is_mapped.astype(bool), is_dismissed=(decided.decision == "no_match") & ~is_mapped)
+
+
+def make_ranker(
+    warehouse: Warehouse, codes: pd.DataFrame, loinc: File | None, reference: File | Sequence[File], fitted: File | None
+) -> Ranker:
+    weights = Fitted.read(fitted)
+    references = [weights.reference, *map(read_reference, listed(reference))]
+    with step("Indexing LOINC"):
+        vocabulary = read_vocabulary(warehouse)
+        if loinc:
+            vocabulary = vocabulary.completed_by(read_loinc_table(loinc))
+        elif vocabulary.concepts.empty:
+            vocabulary = read_ontology(warehouse)
+        if vocabulary.concepts.empty:
+            raise InputError(
+                f"{warehouse.db.location} holds no LOINC codes to map to. Load an Athena vocabulary with "
+                "`omop-gram load`, check --vocabulary-schema, or give LOINC's own table with --loinc Loinc.csv."
+            )
+        catalogue = Catalogue(vocabulary)
+        knowledge = Knowledge(index_names(catalogue, weights.popularity), references, weights.popularity)
+    if unknown := int(((codes.loinc != "") & (catalogue.find(codes.loinc) < 0)).sum()):
+        log.warning(
+            "%d codes are mapped to a LOINC code that is not valid here. They teach the ranker nothing.", unknown
+        )
+    return Ranker(knowledge, weights, codes)
+
+
+def refuse_overwriting(inputs: Sequence[File | None], outputs: Sequence[File | None]) -> None:
+    taken = {Path(path).resolve() for path in inputs if path}
+    for path in filter(None, outputs):
+        if Path(path).resolve() in taken:
+            raise InputError(f"{path} is given twice, and would be overwritten. Choose another name for the output.")
+        taken.add(Path(path).resolve())
+
+
+def listed(paths: File | Sequence[File]) -> list[File]:
+    return [paths] if isinstance(paths, str | Path) else list(paths)
+
+
+def decided_rows(codes: pd.DataFrame, decisions: pd.DataFrame) -> pd.DataFrame:
+    """The decisions that apply to each row, those for its own unit first."""
+    keys = codes[KEY].astype(str).assign(row=np.arange(len(codes)))
+    every_unit = decisions.unit.isna()
+    own = keys.merge(decisions[~every_unit].astype({"unit": str}))
+    return pd.concat([own, keys.merge(decisions[every_unit].drop(columns="unit"))])
