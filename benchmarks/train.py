@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks import SHARED
 from omop_gram.gram.arrays import Ragged, Sequences, offsets_of
-from omop_gram.gram.glove import cooccurrence, glove
+from omop_gram.gram.glove import starting_embeddings
 from omop_gram.gram.settings import Settings, named
 from omop_gram.gram.tasks import NextVisit, Outcome, Task
 from omop_gram.gram.training import Trainer, best_device
@@ -38,7 +38,7 @@ def main(arguments: list[str]) -> None:
     seconds = time.perf_counter() - started
 
     started = time.perf_counter()
-    glove(cooccurrence(task.sequences.visits, ancestors), settings.embedding, seed=0)
+    starting_embeddings(task.sequences.visits, ancestors, settings.embedding, seed=0)
     glove_seconds = time.perf_counter() - started
 
     baseline = yardstick.seconds_per_epoch(shape, best_device().type, chosen.baseline_batches)

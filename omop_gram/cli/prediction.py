@@ -73,4 +73,33 @@ def predict_hf(warehouse: "Warehouse", **options: Any) -> Summarised:
     return omop_gram.predict_hf(warehouse, **options)
 
 
-COMMANDS = [predict_hf]
+@command("validate")
+@click.option("--model", type=_FOLDER, required=True, help="The saved model.")
+@click.option(
+    "--recalibrate", type=_FOLDER, metavar="DIRECTORY", help="Save a copy here, calibrated to this warehouse."
+)
+@_cohorts
+def validate(warehouse: "Warehouse", **options: Any) -> Summarised:
+    """Test a saved model on this warehouse, and recalibrate it if asked."""
+    return omop_gram.validate(warehouse, **options)
+
+
+@command("predict-next")
+@_options(_one_model, _training)
+def predict_next(warehouse: "Warehouse", **options: Any) -> Summarised:
+    """Predict the categories of diagnosis at each person's next visit."""
+    return omop_gram.predict_next(warehouse, **options)
+
+
+@command("compare")
+@_choice("--task", ["both", "hf", "next"], "The outcome, the next visit, or both.")
+@click.option("--methods", type=click.Choice(MODELS), multiple=True, help="Repeat for several.  [default: all]")
+@click.option("--shares", type=float, multiple=True, help="Of the training people; repeat.  [default: 0.1, 0.5, 1]")
+@click.option("--seeds", type=_POSITIVE, default=3, show_default=True, help="How many times to train each model.")
+@_options(_cohorts, _design, _training)
+def compare(warehouse: "Warehouse", **options: Any) -> Summarised:
+    """Compare GRAM with the paper's other models and the baselines, on this warehouse."""
+    return omop_gram.compare(warehouse, **options)
+
+
+COMMANDS = [predict_hf, validate, predict_next, compare]

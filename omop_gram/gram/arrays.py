@@ -86,7 +86,7 @@ class Sequences:
         return replace(self, starts=self.starts + self.lengths - lengths, lengths=lengths)
 
     def longest(self) -> "Sequences":
-        """Of the histories that start with the same visit, and so are one person's, the longest."""
+        """Of the histories that start with the same visit, and so are one person's, the longest. Sorted by start."""
         order = np.lexsort((self.lengths, self.starts))
         return self.take(order[np.diff(self.starts[order], append=-1) != 0])
 

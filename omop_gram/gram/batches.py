@@ -36,7 +36,8 @@ class Batch:
         self.sizes: list[int] = sizes.tolist()  # histories still running at each time
         self.history = ranges(np.zeros_like(sizes), sizes)  # of each packed visit, as a position in `rows`
         self.visits = sequences.starts[self.rows][self.history] + np.repeat(np.arange(len(sizes)), sizes)
-        self.last = indices(offsets_of(sizes)[lengths - 1] + np.arange(len(rows)), device)
+        self.first_at = offsets_of(sizes)  # the first packed visit of each time
+        self.last = indices(self.first_at[lengths - 1] + np.arange(len(rows)), device)
 
         self.entries = sequences.visits.take(self.visits)
         codes, local = _renumber(self.entries.values)

@@ -10,10 +10,12 @@ from omop_gram.gram.training import best_device
 
 STEPS = 40
 RATE = 0.15
+SPREAD = 0.12
+MOST_PAIRS = 3_000_000
 
 
 def cooccurrence(visits: Ragged, ancestors: Ragged) -> sparse.csr_array:
-    """M: over visits, count(i) × count(j) for different nodes, each code bringing its ancestors along."""
+    """M: over visits, count(i) * count(j) for different nodes, each code bringing its ancestors along."""
     codes, nodes = visits.matrix(len(ancestors)), ancestors.matrix(int(ancestors.values.max(initial=0)) + 1)
     together = sparse.csr_array(nodes.T @ (codes.T @ codes) @ nodes)  # pairs of codes first: far fewer than of nodes
     together.setdiag(0)
@@ -23,7 +25,7 @@ def cooccurrence(visits: Ragged, ancestors: Ragged) -> sparse.csr_array:
 
 
 def glove(together: sparse.csr_array, width: int, seed: int) -> np.ndarray:
-    """Minimises the sum of w(M_ij) (e_i · e_j + b_i + b_j − log M_ij)², by AdaGrad on all pairs at once."""
+    """Minimises the sum of w(M_ij) (e_i · e_j + b_i + b_j - log M_ij)², by AdaGrad on all pairs at once."""
     device = best_device()
     pairs = Bags(indices(together.indptr, device), indices(together.indices, device))
     counts = torch.from_numpy(together.data).float().to(device)
@@ -37,4 +39,28 @@ def glove(together: sparse.csr_array, width: int, seed: int) -> np.ndarray:
         left, right = torch.cat([values, ones], 1), torch.cat([values[:, :-1], ones, values[:, -1:]], 1)
         grad = pairs.sum(right, weights * (pairs.products(left, right) - targets))[:, :-1]
         values.addcdiv_(grad, squares.addcmul_(grad, grad).sqrt(), value=-RATE)
-    return values[:, :-1].cpu().numpy() * (np.diff(together.indptr) > 0)[:, None]
+    return values[:, :-1].cpu().numpy()
+
+
+def starting_embeddings(visits: Ragged, ancestors: Ragged, width: int, seed: int) -> np.ndarray:
+    """GloVe's vectors without their mean and first component, which say only how common a node is, and scaled down.
+
+    As GloVe leaves them they saturate a visit's tanh, and on small data do worse than random ones.
+    """
+    together = cooccurrence(visits, ancestors)
+    is_seen = np.diff(together.indptr) > 0
+    start = np.random.default_rng(seed).normal(0, SPREAD, (len(is_seen), width))
+    if is_seen.sum() > 2:
+        vectors = glove(_strongest(together), width, seed)[is_seen].astype(np.float64)
+        vectors -= vectors.mean(0)
+        first = np.linalg.eigh(vectors.T @ vectors)[1][:, -1]
+        vectors -= np.outer(vectors @ first, first)
+        start[is_seen] = vectors * (SPREAD / vectors.std())
+    return start
+
+
+def _strongest(together: sparse.csr_array) -> sparse.csr_array:
+    """Codes with a hundred ancestors pair nearly every node with every other. The rarest pairs weigh little."""
+    if together.nnz <= MOST_PAIRS:
+        return together
+    return together.multiply(together > np.partition(together.data, -MOST_PAIRS)[-MOST_PAIRS]).tocsr()

@@ -52,8 +52,10 @@ class Gram(nn.Module):
 
     def after_last_visit(self, batch: Batch, presence: Tensor | None = None) -> Tensor:
         """Logits (histories, outputs)."""
-        last = self.states(batch, presence).index_select(0, batch.last)
-        return self.output(_beside(self._dropped(last), batch.context))
+        return self.after(self.states(batch, presence).index_select(0, batch.last), batch.context)
+
+    def after(self, states: Tensor, context: Tensor) -> Tensor:
+        return self.output(_beside(self._dropped(states), context))
 
     def after_each_visit(self, batch: Batch) -> Tensor:
         """Logits (visits, outputs). A history's own context has no place here: it describes the last visit."""

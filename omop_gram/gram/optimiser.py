@@ -15,7 +15,7 @@ class Optimiser:
             value for name, value in network.named_parameters() if not name.startswith("gru.") and value.ndim > 1
         ]
         free = [value for value in network.parameters() if all(value is not other for other in penalised)]
-        # The gradient of l2 × the sum of squares.
+        # The gradient of l2 times the sum of squares.
         self._groups = [_Group(penalised, 2 * settings.l2, settings), _Group(free, 0.0, settings)]
 
     def state(self) -> list[Tensor]:

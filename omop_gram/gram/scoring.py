@@ -9,8 +9,10 @@ from omop_gram.gram.arrays import Ragged, Sequences
 from omop_gram.gram.batches import Batch, Codes, ordered_rows
 from omop_gram.gram.network import Gram
 
+_CPU = torch.device("cpu")
 
-def batches(sequences: Sequences, ancestors: Ragged, device: torch.device) -> Iterator[Batch]:
+
+def batches(sequences: Sequences, ancestors: Ragged, device: torch.device = _CPU) -> Iterator[Batch]:
     return (Batch(sequences, ancestors, rows, device) for rows in ordered_rows(sequences.lengths))
 
 

@@ -19,12 +19,12 @@ class Settings:
 
     embedding: int = 48
     hidden: int = 48
-    attention: int = 32
+    attention: int = 16
     dropout: float = 0.3
-    l2: float = 0.0001  # on everything but the GRU
+    l2: float = 0.0003  # on everything but the GRU
 
     optimiser: Literal["adam", "adadelta"] = "adam"
-    learning_rate: float = 0.003
+    learning_rate: float = 0.005
     batch: int = 128
     max_epochs: int = 30
     patience: int = 2  # epochs without a better validation loss before training stops
@@ -74,6 +74,6 @@ def named(model: str = "default", preset: str = "default", **changes: int | None
         raise InputError(f"The settings {' and '.join(given)} must be at least 1.")
     if model != "default":
         ancestors, glove = _VARIANTS[model]
-        codes_only = {"context": False, "linear_path": False, "members": 1, "min_people": 1}
+        codes_only = {"context": False, "linear_path": False, "members": 1, "min_people": 1, "patience": 5}
         given = {"ancestors": ancestors, "glove": glove, **codes_only, **given}
     return replace(PRESETS[preset], **given)

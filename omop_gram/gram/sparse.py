@@ -26,7 +26,7 @@ class Bags:
         )
 
     def products(self, left: Tensor, right: Tensor) -> Tensor:
-        """`left[row] · right[column]` for each entry, without gathering either: the gradient of `sum` by its weights."""
+        """`left[row] · right[column]` for each entry, without gathering: the gradient of `sum` by its weights."""
         with torch.enable_grad():
             weights = right.new_ones(len(self.columns), requires_grad=True)
             return torch.autograd.grad(self.sum(right.detach(), weights), weights, left)[0]

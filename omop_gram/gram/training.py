@@ -18,6 +18,8 @@ from omop_gram.gram.optimiser import Optimiser
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.tasks import Task
 
+_WIDE = 100
+
 
 @dataclass(frozen=True)
 class Epoch:
@@ -71,21 +73,21 @@ class Trainer:
         self.network.train()
         total = torch.zeros((), device=self.network.device)
         random = np.random.default_rng([self.seed, number])
-        with _seeded(int(random.integers(2**62))), _fast_arithmetic():
-            for rows in shuffled_rows(self.task.sequences.lengths, self.settings.batch, random):
+        with _seeded(int(random.integers(2**62))), _fast_arithmetic(self.settings):
+            for rows in shuffled_rows(self.task.runs.lengths, self.settings.batch, random):
                 loss = self._batch_loss(self.task, rows)
                 self._optimiser.step(loss)
                 total += loss.detach() * len(rows)
         self.network.eval()
-        return _finite(total.item() / len(self.task.sequences))
+        return _finite(total.item() / len(self.task.runs))
 
     @torch.no_grad()
     def loss(self, task: Task) -> float:
-        total = sum(self._batch_loss(task, rows) * len(rows) for rows in ordered_rows(task.sequences.lengths))
-        return _finite(float(total) / len(task.sequences))
+        total = sum(self._batch_loss(task, rows) * len(rows) for rows in ordered_rows(task.runs.lengths))
+        return _finite(float(total) / len(task.runs))
 
     def _batch_loss(self, task: Task, rows: np.ndarray) -> torch.Tensor:
-        return task.loss(self.network, Batch(task.sequences, self.ancestors, rows, self.network.device))
+        return task.loss(self.network, Batch(task.runs, self.ancestors, rows, self.network.device))
 
 
 def _since_best(losses: list[tuple[float, float]]) -> int:
@@ -106,15 +108,22 @@ def _seeded(seed: int) -> Iterator[None]:
 
 
 @contextmanager
-def _fast_arithmetic() -> Iterator[None]:
-    """Matrix products in bfloat16 where the hardware has it, and no denormals, which L2 breeds and CPUs crawl on."""
-    precision = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("medium")
+def _fast_arithmetic(settings: Settings) -> Iterator[None]:
+    """No denormals, which L2 breeds and CPUs crawl on.
+
+    Wide networks multiply in bfloat16 where the hardware can. Narrow ones are fastest as they are, on one thread.
+    """
+    precision, threads = torch.get_float32_matmul_precision(), torch.get_num_threads()
+    if settings.hidden >= _WIDE:
+        torch.set_float32_matmul_precision("medium")
+    else:
+        torch.set_num_threads(1)
     torch.set_flush_denormal(True)
     try:
         yield
     finally:
         torch.set_flush_denormal(False)
+        torch.set_num_threads(threads)
         torch.set_float32_matmul_precision(precision)
 
 

@@ -15,7 +15,7 @@ from omop_gram.gram.settings import Settings, named
 from omop_gram.hierarchy.placing import Kind
 from omop_gram.progress import step
 from omop_gram.stages.scoring import score
-from omop_gram.stages.study_source import Cohorts, Site, headline, read_site, store_evaluation
+from omop_gram.stages.study_source import Cohorts, Evaluation, Site, headline, read_site, store_evaluation
 from omop_gram.study.baselines import BASELINES
 from omop_gram.study.card import model_card
 from omop_gram.study.design import Design
@@ -99,8 +99,8 @@ def predict_hf(
         raise InputError("--high-risk-cohort and --threshold go together, and the threshold is between 0 and 1.")
     if seed < 0 or search < 0:
         raise InputError("--seed and --search cannot be negative.")
-    if model and (save_model or search or keep_better):
-        raise InputError("--model only scores, so it takes neither --save-model, --search nor --keep-better.")
+    if model and (save_model or keep_better):
+        raise InputError("--model only scores, so it takes neither --save-model nor --keep-better.")
     if keep_better and not save_model:
         raise InputError("--keep-better compares with the model in the folder that --save-model names.")
     saved = _loaded(Path(model), design, settings) if model else None
@@ -190,10 +190,8 @@ def _train(
         if _is_worse(compared):
             log.warning("The retrained model is worse than the current one, which stays and scores.")
             return replace(trained, model=current, replaced=False)
-    card = model_card(model, site.described, test, study.training, metrics)
-    store_evaluation(
-        run, site, model, population, risks, test.labels, metrics=metrics, card=card, learning_curve=learning_curve
-    )
+    card = model_card(model, origin, site.described, test, study.training, metrics)
+    store_evaluation(run, site, model, Evaluation(population, test, risks, metrics, card, learning_curve))
     run.append(HF_TRAINING, pd.DataFrame({"model_id": [model.id]}))
     return trained
 

@@ -24,7 +24,6 @@ from omop_gram.warehouse.prediction_tables import HF_ATTRITION, HF_EXPLANATION, 
 log = logging.getLogger(__name__)
 
 CHUNK = 500_000  # diagnoses
-LEAST_READABLE = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,13 +55,9 @@ def score(results: Results, run: Run, staging: ExitStack, site: Site, model: Sav
                 results.db.insert(explained, found)
             advance(len(rows))
 
-    is_unseen = [code not in model.risk.reader.vocabulary.codes for code in records.codes]
-    unseen, unreadable = (float(uses @ each / uses.sum()) for each in (is_unseen, _is_unreadable(model, ancestors)))
-    if unreadable > 1 - LEAST_READABLE:
-        raise InputError(
-            f"The model can read neither the code nor an ancestor of {unreadable:.0%} of these people's diagnoses, "
-            "so its risks would mean nothing. Train one on this warehouse; `omop-gram build-ccs` shows its coverage."
-        )
+    vocabulary = model.risk.reader.vocabulary
+    unreadable = vocabulary.require_readable(ancestors, uses)
+    unseen = float(uses @ [code not in vocabulary.codes for code in records.codes] / uses.sum())
     if unseen > 0.2:
         log.warning("The model never saw the codes of %.0f%% of the diagnoses. Validate it here.", 100 * unseen)
     predictions = predictions.assign(gap_days=design.gap_days, risk=risks, model_id=model.id)
@@ -88,12 +83,6 @@ def _at_risk(site: Site, model: SavedModel) -> Population:
     if population.entries.empty:
         raise InputError(f"Nobody is at risk. Entries left after each step: {population.explained()}.")
     return population
-
-
-def _is_unreadable(model: SavedModel, ancestors: Ragged) -> np.ndarray:
-    return np.isin(
-        np.array(model.risk.reader.vocabulary.nodes)[ancestors.values[ancestors.offsets[:-1]]], ["UNKNOWN", "ROOT"]
-    )
 
 
 def _explanations(

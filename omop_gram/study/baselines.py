@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import sparse, special
@@ -9,63 +10,60 @@ from scipy import sparse, special
 from omop_gram.gram.arrays import Sequences, blocks
 from omop_gram.gram.settings import Settings
 from omop_gram.study import logistic, splits
-from omop_gram.study.histories import AGE_AND_SEX
+from omop_gram.study.histories import AGE_AND_SEX, CONTEXT
 from omop_gram.study.reader import Reader
-from omop_gram.study.risk_model import Sample
-from omop_gram.study.vocabulary import Coded, presence
+from omop_gram.study.risk_model import Sample, linear_features
+from omop_gram.study.vocabulary import Coded
 
-_TREE_FEATURES = 300  # the commonest nodes
+_TREE_NODES = 80
 _TREE_DEPTHS = (2, 4)
 
 
-class _Features:
-    """Which nodes a history has, and the chosen columns of its context."""
+def _features(
+    training: Coded, settings: Settings, seed: int, context: slice
+) -> Callable[[Sequences], sparse.csr_array]:
+    """Which nodes a history has, then the chosen columns of its context."""
+    reader = Reader.learn(training, settings, seed)
+    ancestors = reader.vocabulary.read(training.codes, training.hierarchy)
 
-    def __init__(self, training: Coded, settings: Settings, context: slice, seed: int) -> None:
-        self.reader, self.context = Reader.learn(training, settings, seed), context
-        self.ancestors = self.reader.vocabulary.read(training.codes, training.hierarchy)
-        self.width = len(self.reader.vocabulary.nodes)
+    def features(sequences: Sequences) -> sparse.csr_array:
+        chosen = replace(sequences, context=reader.scaled_context(sequences)[:, context])
+        return linear_features(chosen, ancestors, len(reader.vocabulary.nodes))
 
-    def __call__(self, sequences: Sequences) -> sparse.csr_array:
-        lowest, highest, mean, spread = self.reader.context_scale
-        context = ((sequences.context.clip(lowest, highest) - mean) / spread)[:, self.context]
-        return sparse.hstack([presence(sequences, self.ancestors, self.width), sparse.csr_array(context)], format="csr")
+    return features
 
 
-def logistic_regression(training: Sample, test: Coded, seed: int, *, codes_only: bool = False) -> np.ndarray:
+def logistic_regression(training: Sample, test: Coded, seed: int) -> np.ndarray:
     """Risks from the codes, age and sex, with a ridge penalty chosen by five-fold cross-validation."""
     training = training.take(training.thinned(seed))
-    context = slice(0) if codes_only else AGE_AND_SEX
-    features = _Features(training.histories, Settings(ancestors="none", min_people=1), context, seed)
+    features = _features(training.histories, Settings(ancestors="none", min_people=1), seed, AGE_AND_SEX)
     folds = splits.folds(training.person_ids, 5, seed)
     weights = logistic.tuned_ridge(features(training.histories.sequences), training.labels, folds).weights
     return _in_blocks(test, lambda part: special.expit(logistic.logits_of(features(part), weights)))
 
 
-def gradient_boosting(training: Sample, test: Coded, seed: int, *, codes_only: bool = False) -> np.ndarray:
-    """Risks from the commonest codes and ancestors and all context. Validation picks the trees' depth and number."""
+def gradient_boosting(training: Sample, test: Coded, seed: int) -> np.ndarray:
+    """Risks from all the context and the most telling nodes. Validation picks the trees' depth and number."""
     from sklearn.ensemble import HistGradientBoostingClassifier  # A second to import, and scoring never needs it.
 
     training = training.take(training.thinned(seed))
-    features = _Features(training.histories, replace(Settings(), min_people=1), slice(0 if codes_only else None), seed)
-    matrix = features(training.histories.sequences)
-    commonest = np.argsort(-np.array(features.reader.vocabulary.n_people), kind="stable")[:_TREE_FEATURES]
-    columns = np.concatenate([commonest, np.arange(features.width, matrix.shape[1])])
-    dense, labels = matrix[:, columns].toarray(), training.labels
+    features = _features(training.histories, Settings(), seed, slice(None))
+    matrix, labels = features(training.histories.sequences), training.labels
     fit, held = splits.folds(training.person_ids, 5, seed)[0]
-    shared = {"max_iter": 500, "learning_rate": 0.1, "l2_regularization": 10, "max_features": 0.3, "random_state": seed}
-    models = [
-        HistGradientBoostingClassifier(max_depth=depth, early_stopping=True, n_iter_no_change=15, **shared).fit(
+    nodes = matrix[fit, : -len(CONTEXT)]
+    association = np.abs((labels[fit] - labels[fit].mean()) @ nodes) / np.sqrt(nodes.sum(0) + 50)
+    columns = np.append(np.argsort(-association, kind="stable")[:_TREE_NODES], np.arange(-len(CONTEXT), 0))
+    dense = matrix[:, columns].toarray()
+    trees = partial(HistGradientBoostingClassifier, l2_regularization=10, max_features=0.3, random_state=seed)
+    tried = [
+        trees(max_depth=depth, max_iter=500, early_stopping=True, n_iter_no_change=15).fit(
             dense[fit], labels[fit], X_val=dense[held], y_val=labels[held]
         )
         for depth in _TREE_DEPTHS
     ]
-    best = max(models, key=lambda model: model.validation_score_[-1])
-    rounds = max(int(np.argmax(best.validation_score_)), 1)
-    final = HistGradientBoostingClassifier(
-        max_depth=best.max_depth, early_stopping=False, **shared | {"max_iter": rounds}
-    )
-    final.fit(dense, labels)
+    best = max(tried, key=lambda model: model.validation_score_.max())
+    rounds = max(int(best.validation_score_.argmax()), 1)
+    final = trees(max_depth=best.max_depth, max_iter=rounds, early_stopping=False).fit(dense, labels)
     return _in_blocks(test, lambda part: final.predict_proba(features(part)[:, columns].toarray())[:, 1])
 
 

@@ -7,19 +7,19 @@ from omop_gram.study.histories import CONTEXT
 from omop_gram.study.metrics import RESAMPLES, verdict
 from omop_gram.study.records import as_dates
 from omop_gram.study.risk_model import Sample
-from omop_gram.study.saved_model import SavedModel
+from omop_gram.study.saved_model import Origin, SavedModel
 
 _SMALLEST_COUNT = 11
 
 
 def model_card(
-    model: SavedModel, data: str, test: Sample, training: Sample | None, metrics: pd.DataFrame
+    model: SavedModel, origin: Origin, data: str, test: Sample, training: Sample | None, metrics: pd.DataFrame
 ) -> pd.DataFrame:
-    """Without `training`, the card is of a validation in another warehouse."""
-    origin, design, settings = model.origin, model.origin.design, model.risk.settings
+    """Without `training`, the card is of a validation, whose people and outcome `origin` describes."""
+    design, settings = origin.design, model.risk.settings
     window = f"Days {design.gap_days + 1} to {design.gap_days + design.horizon_days} after the index date"
     deaths = "are left out" if design.deaths == "exclude" else "stay in, as non-cases unless the outcome came first"
-    context = f"; {', '.join(name for name in CONTEXT if name != 'age unknown')}; each visit's type, stay and interval"
+    context = f"; {', '.join(name for name in CONTEXT if name != 'age unknown')}; each visit's type and interval"
     sections = {
         "Data": {
             "source": data,

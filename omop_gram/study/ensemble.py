@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from omop_gram.gram.arrays import Ragged
-from omop_gram.gram.glove import cooccurrence, glove
+from omop_gram.gram.glove import starting_embeddings
 from omop_gram.gram.network import Gram
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.tasks import Task
@@ -31,7 +31,7 @@ def train_ensemble(
     basic = None
     if settings.glove:
         visits = task.sequences.visits.take(task.sequences.visits_used())
-        basic = glove(cooccurrence(visits, ancestors), settings.embedding, seed)
+        basic = starting_embeddings(visits, ancestors, settings.embedding, seed)
     networks, curve = [], []
     with bar(f"Training on {len(task.sequences):,} histories", len(folds)) as advance:
         for member, (training, validation) in enumerate(folds):

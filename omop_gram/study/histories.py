@@ -9,7 +9,7 @@ from omop_gram.gram.arrays import Ragged, Sequences, blocks, offsets_of, ranges
 from omop_gram.study.records import VISIT_TYPES, YEAR, Records
 
 CONTEXT = ("age", "female", "male", "age unknown", "age squared", "visits", "recent visits", "recent stays")
-CONTEXT += ("recent emergencies", "days since the last visit", "days since the first visit", "length of the last stay")
+CONTEXT += ("recent emergencies", "days since the last visit", "days since the first visit")
 AGE_AND_SEX = slice(4)
 _BLOCK = 2_000_000  # diagnoses decoded at a time
 
@@ -40,13 +40,13 @@ def read_histories(records: Records, entries: pd.DataFrame) -> Histories:
     age, sex = (records.ages(person, day) - 60) / 20, records.people.sex.to_numpy()[person]
     counts = [ends - starts, ends - recent, stays[ends] - stays[recent], emergencies[ends] - emergencies[recent]]
     counts += [day - days[ends - 1], day - days[starts]]
-    context = [age, sex == "F", sex == "M", np.isnan(age), age**2, *np.log1p(counts), visit_context[ends - 1, 3]]
+    context = [age, sex == "F", sex == "M", np.isnan(age), age**2, *np.log1p(counts)]
     columns = np.nan_to_num(np.column_stack(context).astype(np.float32))
     return Histories(Sequences(Ragged(offsets_of(sizes), codes), visit_context, starts, ends - starts, columns), days)
 
 
 def _visits(records: Records, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-    """Each visit's first row, day and number of codes; the codes; and the visits' types, stays and intervals."""
+    """Each visit's first row, day and number of codes; the codes; and the visits' types and intervals."""
     found = records.diagnoses(rows)
     new_person = np.diff(found.person, prepend=-1) != 0
     new_visit = new_person | (np.diff(found.day, prepend=0) != 0)
@@ -55,6 +55,6 @@ def _visits(records: Records, rows: np.ndarray) -> tuple[np.ndarray, ...]:
     days = found.day[first]
     types = [np.logical_or.reduceat(found.visit_type == kind, first) for kind in range(len(VISIT_TYPES))]
     interval = np.where(new_person[first], 0, np.diff(days, prepend=0))
-    context = np.column_stack([*types, np.maximum.reduceat(found.stay, first) / 7, np.log1p(interval) / 6])
+    context = np.column_stack([*types, np.log1p(interval) / 6])
     sizes = np.add.reduceat(new_code, first, dtype=np.int32)
     return rows[first], days, sizes, found.code[new_code], context.astype(np.float16)

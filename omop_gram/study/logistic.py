@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import optimize, sparse, special
 
+from omop_gram.gram.tasks import starting_logit
 from omop_gram.study.splits import Fold
 
 _PENALTIES = 1000 / np.sqrt(10) ** np.arange(8)  # strongest first
@@ -29,7 +30,7 @@ def tuned_ridge(features: sparse.csr_array, labels: np.ndarray, folds: list[Fold
     features = features.astype(np.float64)
     parts = [(features[training], labels[training], features[held], held) for training, held in folds]
     validated = np.concatenate([held for _, held in folds])
-    fits = [np.append(np.zeros(features.shape[1]), special.logit(labels.mean())) for _ in folds]
+    fits = [np.append(np.zeros(features.shape[1]), starting_logit(labels)) for _ in folds]
     best = np.inf, _PENALTIES[0], np.zeros(0)
     for penalty in _PENALTIES:
         held_out = np.full(len(labels), np.nan)
@@ -66,17 +67,23 @@ def _ridge(features: sparse.csr_array, labels: np.ndarray, penalty: float, start
 
 
 def exact(
-    columns: np.ndarray, labels: np.ndarray, prior: np.ndarray, strength: float, counts: np.ndarray | float = 1.0
+    columns: np.ndarray,
+    labels: np.ndarray,
+    prior: np.ndarray,
+    strength: float,
+    counts: np.ndarray | float = 1.0,
+    start: np.ndarray | None = None,
 ) -> np.ndarray:
     """Newton's method, with slopes drawn towards `prior`. Returns them and the intercept; `counts` weigh the rows."""
-    design = np.column_stack([columns, np.ones(len(labels))])
+    design = np.vstack([columns.T, np.ones(len(labels))])
     penalty, centre = np.append(np.full(len(prior), strength), 1e-9), np.append(prior, 0.0)
-    weights = np.append(np.zeros(len(prior)), special.logit((np.sum(counts * labels) + 0.5) / (len(labels) + 1)))
+    weights = np.append(np.zeros(len(prior)), starting_logit(labels)) if start is None else start.copy()
     for _ in range(50):
-        risks = special.expit(design @ weights)
-        curvature = design.T * (counts * risks * (1 - risks)) @ design + np.diag(penalty)
-        step = np.linalg.solve(curvature, counts * (labels - risks) @ design - penalty * (weights - centre))
-        weights += step / max(1, np.abs(design @ step).max() / 5)  # a long step can overshoot
-        if np.abs(step).max() < 1e-6:
+        risks = special.expit(weights @ design)
+        curvature = design * (counts * risks * (1 - risks)) @ design.T + np.diag(penalty)
+        step = np.linalg.solve(curvature, design @ (counts * (labels - risks)) - penalty * (weights - centre))
+        reach = np.abs(step @ design).max()
+        weights += step / max(1, reach / 5)  # a long step can overshoot
+        if reach < 1e-2:  # the error left is about its square
             break
     return weights

@@ -1,6 +1,7 @@
 """How good risks are, with 95% intervals from resampling people: one person's entries are not independent."""
 
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -34,7 +35,7 @@ class Scored:
         return counts @ (self.risks - self.labels) ** 2 / counts.sum()
 
     def calibration_slope(self, counts: np.ndarray) -> float:
-        return logistic.exact(self.logits, self.labels, np.ones(1), 1e-6, counts)[0]
+        return logistic.exact(self.logits, self.labels, np.ones(1), 1e-6, counts, start=self._calibration)[0]
 
     def calibration_intercept(self, counts: np.ndarray) -> float:
         """With the slope held at 1: the shift that makes the risks add up to the cases."""
@@ -43,7 +44,7 @@ class Scored:
             risks = special.expit(self.logits + shift)
             step = counts @ (self.labels - risks) / (counts @ (risks * (1 - risks)))
             shift += np.clip(step, -2, 2)
-            if abs(step) < 1e-6:
+            if abs(step) < 1e-3:
                 break
         return shift
 
@@ -52,6 +53,10 @@ class Scored:
         threshold = threshold or self.labels.mean()
         worth = self.labels - (1 - self.labels) * threshold / (1 - threshold)
         return counts @ (worth * (self.risks >= threshold)) / counts.sum()
+
+    @cached_property
+    def _calibration(self) -> np.ndarray:
+        return logistic.exact(self.logits, self.labels, np.ones(1), 1e-6)
 
     def _by_rank(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         cases = np.bincount(self._rank, counts * self.labels)
@@ -74,7 +79,7 @@ def resamples(person_ids: np.ndarray, labels: np.ndarray | None = None) -> Itera
 
 def interval(values: np.ndarray | list[float]) -> dict[str, float]:
     """Of a figure followed by its resamples."""
-    low, high = np.quantile(values[1:], [0.025, 0.975])
+    low, high = np.nanquantile(values[1:], [0.025, 0.975])
     return {"value": values[0], "low": low, "high": high}
 
 

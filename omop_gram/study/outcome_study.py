@@ -93,12 +93,14 @@ class Study:
         ages, sexes = records.ages(person, day), records.people.sex.to_numpy()[person]
         return evaluate_subgroups(risks, sample.labels, sample.person_ids, ages, sexes)
 
+    def matched_test(self) -> Sample:
+        return self.sample(self.matched, self.matched.entries.is_test, LEAST_IN_GROUP, "in matched sets to test on")
+
     def evaluate_matched(self, model: RiskModel, name: str) -> pd.DataFrame:
         """The paper's figure. Only ranking means anything in matched sets."""
-        entries = self.matched.entries
-        if entries.label[entries.is_test].sum() < LEAST_IN_GROUP:
+        if self.matched.entries.query("is_test").label.sum() < LEAST_IN_GROUP:
             return pd.DataFrame()
-        test = self.sample(self.matched, entries.is_test, LEAST_IN_GROUP, "to test on")
+        test = self.matched_test()
         found = evaluate({name: model.risks(test.histories)}, test.labels, test.person_ids, ("auroc",))
         return found.assign(subgroup="matched sets")
 

@@ -29,7 +29,9 @@ class Reader:
         return cls(Vocabulary.learn(training, settings, seed), np.array(scale, np.float32), visit_range)
 
     def scaled(self, sequences: Sequences) -> Sequences:
-        lowest, highest, mean, spread = self.context_scale
-        context = (sequences.context[:, : len(mean)].clip(lowest, highest) - mean) / spread
         visits = sequences.visit_context[:, : self.visit_range.shape[1]].clip(*self.visit_range.astype(np.float16))
-        return replace(sequences, context=context, visit_context=visits)
+        return replace(sequences, context=self.scaled_context(sequences), visit_context=visits)
+
+    def scaled_context(self, sequences: Sequences) -> np.ndarray:
+        lowest, highest, mean, spread = self.context_scale
+        return (sequences.context[:, : len(mean)].clip(lowest, highest) - mean) / spread

@@ -15,8 +15,7 @@ YEAR = 365
 VISIT_TYPES = ("inpatient", "emergency", "outpatient")  # anything else is type 3
 
 _FIRST_DAY, _DAY_BITS = -25_567, 17  # 1900 to 2258; a date outside counts as that end
-_DETAIL_BITS = 5
-_LONGEST_STAYS = [0, 1, 2, 4, 7, 14, 30]  # days, in each class of stay but the last
+_TYPE_BITS = 2
 
 
 class Diagnoses(NamedTuple):
@@ -24,11 +23,6 @@ class Diagnoses(NamedTuple):
     day: np.ndarray  # when it could first be known
     code: np.ndarray  # a position in `Records.codes`
     visit_type: np.ndarray
-    stay: np.ndarray  # a class: how long before `day` it began
-
-
-def stay_class(days: np.ndarray) -> np.ndarray:
-    return np.searchsorted(_LONGEST_STAYS, days)
 
 
 def as_dates(days: np.ndarray | pd.Series) -> np.ndarray:
@@ -40,19 +34,19 @@ class Records:
     codes: list[str]  # sorted, such as "ICD9CM:401.9"
     people: pd.DataFrame  # sorted by person_id, with birth_year, sex and death
     recorded_periods: pd.DataFrame  # person, start, end
-    packed: np.ndarray  # one sorted integer for each diagnosis: person, day, code, visit type, stay
+    packed: np.ndarray  # one sorted integer for each diagnosis: person, day, code, visit type
 
     @classmethod
     def of(
         cls, codes: list[str], people: pd.DataFrame, periods: pd.DataFrame, count: int, batches: Iterable[Diagnoses]
     ) -> Self:
         """`batches` hold at most `count` diagnoses, in any order."""
-        if len(people).bit_length() + len(codes).bit_length() + _DAY_BITS + _DETAIL_BITS > 63:
+        if len(people).bit_length() + len(codes).bit_length() + _DAY_BITS + _TYPE_BITS > 63:
             raise InputError(f"{len(people):,} people with {len(codes):,} codes are too many to study at once.")
         packed, filled = np.empty(count, np.int64), 0
         for batch in batches:
             coded = _visit_key(batch.person, batch.day) << len(codes).bit_length() | batch.code
-            packed[filled : filled + len(coded)] = coded << _DETAIL_BITS | batch.visit_type << 3 | batch.stay
+            packed[filled : filled + len(coded)] = coded << _TYPE_BITS | batch.visit_type
             filled += len(coded)
         packed[:filled].sort()
         return cls(codes, people, periods, packed[:filled])
@@ -63,9 +57,8 @@ class Records:
         return Diagnoses(
             person=visit >> _DAY_BITS,
             day=(visit & (2**_DAY_BITS - 1)).astype(np.int32) + _FIRST_DAY,
-            code=((packed & (2**self._visit_shift - 1)) >> _DETAIL_BITS).astype(np.int32),
-            visit_type=(packed >> 3 & 3).astype(np.int8),
-            stay=(packed & 7).astype(np.int8),
+            code=((packed & (2**self._visit_shift - 1)) >> _TYPE_BITS).astype(np.int32),
+            visit_type=(packed & (2**_TYPE_BITS - 1)).astype(np.int8),
         )
 
     def known(self, person: np.ndarray, day: np.ndarray | int = NEVER) -> tuple[np.ndarray, np.ndarray]:
@@ -98,7 +91,7 @@ class Records:
 
     @property
     def _visit_shift(self) -> int:
-        return len(self.codes).bit_length() + _DETAIL_BITS
+        return len(self.codes).bit_length() + _TYPE_BITS
 
 
 def _visit_key(person: np.ndarray, day: np.ndarray | int) -> np.ndarray:

@@ -19,6 +19,7 @@ from omop_gram.study.reader import Reader
 from omop_gram.study.vocabulary import Coded, presence
 
 LINEAR_ROWS = 100_000  # the most that a linear model or a baseline is fitted on, which bounds their memory
+_LEAST_SLOPE = 0.01
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,11 @@ class RiskModel:
         """With a new slope and intercept. Matching hides the effects of age and sex, which can be put back too."""
         sequences = sample.histories.sequences
         extra = sequences.context[:, AGE_AND_SEX] * by_age_and_sex
-        columns = np.column_stack([self.logits(sequences, self.ancestors(sample.histories)), extra])
-        slope, *others = logistic.exact(columns, sample.labels, np.eye(columns.shape[1])[0], strength=1)
+        logits = self.logits(sequences, self.ancestors(sample.histories))
+        slope, *others = logistic.exact(np.column_stack([logits, extra]), sample.labels, np.eye(5)[0], strength=1)
+        if slope < _LEAST_SLOPE:  # The scores say nothing here, which is no reason to turn their order round.
+            slope, others = _LEAST_SLOPE, list(logistic.exact(extra, sample.labels, np.zeros(4), strength=1))
+            others[-1] -= slope * logits.mean()
         return replace(self, blend=slope * self.blend + np.array([0, 0, *others]))
 
     def _linear_logits(self, scaled: Sequences, ancestors: Ragged) -> np.ndarray:

@@ -53,4 +53,6 @@ def folds(person_ids: np.ndarray, count: int, seed: int) -> list[Fold]:
     """From three folds on, everyone validates once. Fewer validate on a tenth of all people each, as in the paper."""
     share = 1 / count if count >= 3 else VALIDATION_SHARE / (1 - TEST_SHARE)
     fold = draws(person_ids, seed, purpose=1) // share
+    if not np.isin(np.arange(count), fold).all():
+        raise InputError(f"{len(np.unique(person_ids))} people are too few to train and validate {count} networks on.")
     return [(np.flatnonzero(fold != number), np.flatnonzero(fold == number)) for number in range(count)]

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
+from omop_gram.errors import InputError
 from omop_gram.gram.arrays import Ragged, Sequences, blocks
 from omop_gram.gram.settings import Ancestors, Settings
 
@@ -71,6 +72,17 @@ class Vocabulary:
                 for code in codes
             ]
         )
+
+    def require_readable(self, ancestors: Ragged, uses: np.ndarray) -> float:
+        """The share of the codes' `uses` that `read` found no node for but the root. Over a half is refused."""
+        nearest = ancestors.values[ancestors.offsets[:-1]]
+        unreadable = float(np.isin(self.nodes, [UNKNOWN, "ROOT"])[nearest] @ uses / uses.sum())
+        if unreadable > 0.5:
+            raise InputError(
+                f"The model can read neither the code nor an ancestor of {unreadable:.0%} of these diagnoses, so its "
+                "risks would mean nothing. Train one on this warehouse; `omop-gram build-ccs` shows the coverage."
+            )
+        return unreadable
 
 
 def presence(sequences: Sequences, nodes_of_code: Ragged, width: int) -> sparse.csr_array:

@@ -11,7 +11,7 @@ from omop_gram.errors import InputError
 from omop_gram.hierarchy import icd
 from omop_gram.hierarchy.dag import node_id
 from omop_gram.study import heart_failure
-from omop_gram.study.records import NEVER, VISIT_TYPES, Diagnoses, Records, stay_class
+from omop_gram.study.records import NEVER, VISIT_TYPES, Diagnoses, Records
 from omop_gram.warehouse import terminology
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.schemas import columns
@@ -49,7 +49,7 @@ def read_records(warehouse: Warehouse) -> tuple[Records, pd.DataFrame]:
                 person, code = position(batch["person_id"].to_numpy()), batch["code_number"].to_numpy()
                 known, onset = _days(batch["known_date"]), _days(batch["onset_date"])
                 outcomes.append(np.column_stack([each[is_outcome[code]] for each in (person, onset, known)]))
-                yield Diagnoses(person, known, code, batch["type_number"].to_numpy(), stay_class(known - onset))
+                yield Diagnoses(person, known, code, batch["type_number"].to_numpy())
 
     records = Records.of(
         [node_id(*code) for code in codes], people, periods, used["n_rows"].to_numpy().sum(), batches()
