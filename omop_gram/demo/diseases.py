@@ -13,6 +13,7 @@ RISKS = {"96": 4.0, "97": 8.0, "100": 6.0, "50": 3.0, "156": 3.0, "103": 5.0}
 HEART_FAILURE = "108"
 YEARLY_RATE = 0.012  # At 60, with none of them.
 ICD10_FROM = pd.Timestamp("2015-10-01")
+_COMMONEST = "401.9 272.4 724.2 465.9 530.81 599.0 786.2 780.79 715.90 244.9 477.9 784.0 493.90 285.9 462 564.00"
 _EVERYDAY = [*range(1, 10), *range(51, 62), *range(81, 96), 98, *range(122, 156), *range(197, 213), *range(245, 254)]
 
 
@@ -58,7 +59,8 @@ def diagnoses(random: np.random.Generator, visits: pd.DataFrame, courses: Course
 
 def _everyday(random: np.random.Generator, count: int) -> np.ndarray:
     codes = _codes()
-    rows = np.random.default_rng(0).permutation(codes.index[codes.category.astype(int).isin(_EVERYDAY)])[:700]
+    others = np.random.default_rng(0).permutation(codes.index[codes.category.astype(int).isin(_EVERYDAY)])[:700]
+    rows = np.concatenate([codes.index[codes.icd9.isin(_COMMONEST.split())], others])
     weights = 1 / np.arange(3, len(rows) + 3)
     return random.choice(rows, count, p=weights / weights.sum())
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-SHARE_OF_VISITS = 0.05  # That draw a given panel.
+SHARE_OF_VISITS = 0.13  # That draw the first panel. Each later one is rarer.
 DETECTION_LIMITS = {"CRP": 1.0}
 
 
@@ -15,7 +15,7 @@ def read_tests() -> pd.DataFrame:
 
 def results(random: np.random.Generator, visits: pd.DataFrame, tests: pd.DataFrame) -> pd.DataFrame:
     panels = tests.panel.dropna().unique()
-    visit, panel = np.nonzero(random.random((len(visits), len(panels))) < SHARE_OF_VISITS)
+    visit, panel = np.nonzero(random.random((len(visits), len(panels))) < SHARE_OF_VISITS * 0.75 ** np.arange(len(panels)))
     minutes = pd.to_timedelta(random.normal(11 * 60, 240, len(visit)).astype(int) % (24 * 60), "min")
     drawn = visits.iloc[visit]
     drawn = drawn[["visit_id", "person_id"]].assign(taken_at=drawn.start + minutes, panel=panels[panel])
