@@ -1,7 +1,7 @@
 """An open warehouse: which layout it has, and how templates reach its tables."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from types import TracebackType
 from typing import Any, Literal, Self
@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 import pyarrow as pa
 
 from omop_gram.db import Database, Sql, TableName, open_database
-from omop_gram.errors import InputError
+from omop_gram.errors import InputError, OmopGramError
 from omop_gram.settings import Settings
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.results import Results
@@ -46,6 +46,10 @@ class Warehouse:
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self.close()
+        # A signal can strike in mid-statement, and leave the connection unfit to mark the run.
+        if isinstance(error, KeyboardInterrupt) and "results" in self.__dict__ and self.results.has_run:
+            with suppress(OmopGramError), closing(Warehouse(self.settings, writes_cdm=False, create=False)) as again:
+                again.results.mark_unfinished()
 
     def close(self) -> None:
         while self._open:

@@ -1,7 +1,7 @@
 """Our own tables. A run publishes its output in one transaction, so a reader never sees half of it."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, TypeVar
 
@@ -142,7 +142,7 @@ class Results:
             with self._recorded(command) as run:
                 yield run
         else:
-            with self.db.lock(f"the results schema {self.schema[-1]}"):
+            with self._lock():
                 self._checked.clear()
                 self._once.clear()
                 self._prepare()
@@ -164,6 +164,17 @@ class Results:
         if name not in self._once:
             self._once[name] = work()
         return self._once[name]
+
+    @property
+    def has_run(self) -> bool:
+        return self._last_id > 0
+
+    def mark_unfinished(self) -> None:
+        with self._lock():
+            self._prepare()
+
+    def _lock(self) -> AbstractContextManager[None]:
+        return self.db.lock(f"the results schema {self.schema[-1]}")
 
     def _prepare(self) -> None:
         try:
