@@ -96,7 +96,27 @@ class Standing:
             self.retired.get(key, {}).pop(target, None)
             self.rejected.get(key, {}).pop(target.identity, None)
 
-    def is_news(self, decision: Decision) -> bool:
+    def take_news(self, review: list[Decision]) -> list[Decision]:
+        """Takes, and returns, those of one review's decisions that change something. People's come first.
+
+        A new word on every unit of a code also replaces what earlier reviews said of single units.
+        """
+        reviewed = {decision.key for decision in review if decision.verdict != "rejected"}
+        earlier: dict[Key, list[Decision]] = defaultdict(list)
+        for key, decision in self.current.items():
+            if key not in reviewed and key.unit is not None:
+                earlier[key.every_unit()].append(decision)
+        news = []
+        for decision in sorted(review, key=lambda decision: decision.decided_by == AUTHOR):
+            if self._is_news(decision):
+                replaced = earlier.get(decision.key, []) if decision.verdict != "rejected" else []
+                in_units = [decision._replace(key=it.key, name=it.name) for it in replaced]
+                for taken in [decision, *filter(self._is_news, in_units)]:
+                    self.take(taken)
+                    news.append(taken)
+        return news
+
+    def _is_news(self, decision: Decision) -> bool:
         """Whether taking it would change anything. A program's choice never overrules a person's."""
         key, before = decision.key, self.current.get(decision.key)
         if decision.verdict == "rejected":
@@ -104,11 +124,11 @@ class Standing:
         if decision.decided_by == AUTHOR:
             earlier = before or self.current.get(key.every_unit())
             by_a_person = earlier is not None and earlier.decided_by != AUTHOR and earlier.verdict != "review"
-            if by_a_person or self.rejects(key, decision.target):
+            if by_a_person or self._rejects(key, decision.target):
                 return False
         return before is None or _gist(before) != _gist(decision)
 
-    def rejects(self, key: Key, target: Target) -> bool:
+    def _rejects(self, key: Key, target: Target) -> bool:
         return any(target.identity in self.rejected.get(scope, ()) for scope in (key, key.every_unit()))
 
     def mapping(self, key: Key) -> Decision | None:

@@ -49,7 +49,8 @@ def read_review(path: str | Path, *, accept_confident: bool = False) -> Review:
     """APPROVED gives a target, or says that none fits. FLAGGED rejects its target. Other rows decide nothing."""
     table = usagi.read_usagi(path)
     review, user = Review(str(path)), _user()
-    rows = (dict(zip(table.columns.tolist(), cells, strict=True)) for cells in table.to_numpy().tolist())
+    names = table.columns.tolist()
+    rows = (dict(zip(names, cells, strict=True)) for cells in table.to_numpy().tolist())
     for number, key, row in zip(table.index.tolist(), usagi.keys(table), rows, strict=True):
         try:
             decisions = _decisions(

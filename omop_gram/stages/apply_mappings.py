@@ -5,11 +5,11 @@ from collections import Counter
 from pathlib import Path
 
 from omop_gram.errors import InputError
-from omop_gram.labs.decisions import AUTHOR, Decision, Standing
+from omop_gram.labs.decisions import Decision, Standing
 from omop_gram.labs.verdicts import read_review
 from omop_gram.progress import step
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.ledger import Ledger, Step
+from omop_gram.warehouse.ledger import Step
 from omop_gram.warehouse.results import now
 from omop_gram.warehouse.writeback import measurements
 from omop_gram.warehouse.writeback.local_concepts import FIRST_ID
@@ -41,8 +41,9 @@ def apply_mappings(
         vocabulary = vocabulary_for(warehouse, before, *(decision.target for decision in review.decisions))
         usage = Usage.read(warehouse)
         decisions = validated(review, vocabulary, usage.n_rows, warehouse.layout)
+        news = Standing.after(before.in_force).take_news(decisions)
         applied = Step(before.next_step, run_id, "apply", now(), Path(file).name)
-        after = before.plus(decisions=_news(before, decisions, applied, vocabulary.version))
+        after = before.plus(decisions=tuple(_stamped(it, applied, vocabulary.version) for it in news))
         n_filled = usage.fillable(after) if backfill else 0
         if after is not before or n_filled:
             after = after.plus(steps=(applied._replace(backfill=n_filled > 0),))
@@ -60,22 +61,13 @@ def apply_mappings(
     return WrittenBack(plan, run_id, dry_run, sql, figures)
 
 
-def _news(ledger: Ledger, decisions: list[Decision], applied: Step, vocabulary_version: str) -> tuple[Decision, ...]:
-    """The decisions that change something. People's come first, since a proposal must yield to them."""
-    standing = Standing.after(ledger.in_force)
-    news = []
-    for decision in sorted(decisions, key=lambda decision: decision.decided_by == AUTHOR):
-        if standing.is_news(decision):
-            news.append(
-                decision._replace(
-                    decided_at=decision.decided_at or applied.recorded_at,
-                    vocabulary_version=vocabulary_version,
-                    step=applied.step,
-                    recorded_at=applied.recorded_at,
-                )
-            )
-            standing.take(news[-1])
-    return tuple(news)
+def _stamped(decision: Decision, applied: Step, vocabulary_version: str) -> Decision:
+    return decision._replace(
+        decided_at=decision.decided_at or applied.recorded_at,
+        vocabulary_version=vocabulary_version,
+        step=applied.step,
+        recorded_at=applied.recorded_at,
+    )
 
 
 def _say_what_is_skipped(warehouse: Warehouse) -> None:

@@ -85,6 +85,14 @@ def test_a_unit_of_its_own_comes_before_every_unit(site):
     assert site.concepts()[3:5] == [GLUCOSE_MASS, 0]
 
 
+def test_a_later_row_without_a_unit_corrects_every_unit_that_its_file_does_not_name(duckdb_site):
+    molar = row("GLU", GLUCOSE_MOLES, "mmol/L")
+    duckdb_site.apply(row("GLU", SODIUM, "mg/dL"), molar)
+    duckdb_site.apply(row("GLU", GLUCOSE_MASS), molar)
+    assert duckdb_site.concepts()[3:5] == [GLUCOSE_MASS, GLUCOSE_MOLES]
+    assert SODIUM not in duckdb_site.maps().values()
+
+
 def test_two_systems_can_share_a_code(duckdb_site):
     duckdb_site.apply(row("K", POTASSIUM), row("K", SODIUM, **{"ADD_INFO:source": "Site"}))
     assert duckdb_site.maps() == {"K": POTASSIUM, "Site:K": SODIUM}

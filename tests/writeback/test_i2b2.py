@@ -35,8 +35,8 @@ UPDATE i2b2 SET c_synonym_cd = 'Y' WHERE {{row_id}} = (SELECT MAX({{row_id}}) FR
 
 
 @pytest.fixture
-def site(dsn):
-    site = I2b2Site(dsn)
+def site(open_dsn):
+    site = I2b2Site(open_dsn)
     site.sql(TABLES + ONTOLOGY)
     reload(site)
     return site

@@ -52,7 +52,8 @@ def apply_until_killed(dsn, file, number):
     Site(dsn).call("apply", file, backfill=True)
 
 
-def test_a_kill_before_any_write_leaves_everything_as_it_was(site):
+def test_a_kill_before_any_write_leaves_everything_as_it_was(dsn):
+    site = Site(dsn).create()
     site.apply(row("K", SODIUM), backfill=True)
     before, file = site.snapshot(*LEDGER), review(*CHANGES)
     processes = multiprocessing.get_context("forkserver")

@@ -59,6 +59,7 @@ class WrittenBack:
             "mappings_changed": len(self.mappings),
             "mappings_in_force": len(self.plan.after.standing.approved),
             "tables": self.tables,
+            "backfilled_rows_follow": self.plan.touches_backfill or None,
             "difference": self.mappings if self.dry_run else None,
             "to_review": self.to_review,
         }

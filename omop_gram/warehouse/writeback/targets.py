@@ -46,9 +46,15 @@ class Vocabulary:
     """The part of the warehouse's vocabulary that some targets lie in. i2b2 may have none: see `is_loaded`."""
 
     def __init__(self, warehouse: Warehouse, targets: Collection[Target]) -> None:
-        ids, codes = ({target[part] for target in targets if target[part]} for part in (0, 1))
-        found = warehouse.query("omop/writeback/targets", _CONCEPT, ids=sorted(ids), codes=sorted(codes))
-        self.by_id = {concept.concept_id: concept for concept in map(Concept._make, tuples(found))}
+        def look_up(ids: Collection[int] = (), codes: Collection[str] = ()) -> dict[int, Concept]:
+            if not ids and not codes:
+                return {}
+            found = warehouse.query("omop/writeback/targets", _CONCEPT, ids=sorted(ids), codes=sorted(codes))
+            return {concept.concept_id: concept for concept in map(Concept._make, tuples(found))}
+
+        self.by_id = look_up(ids={target.concept_id for target in targets} - {0})
+        unresolved = set(targets) - {concept.target for concept in self.by_id.values()}
+        self.by_id |= look_up(codes={target.loinc for target in unresolved} - {""})
         faulty = sorted(concept.concept_id for concept in self.by_id.values() if concept.fault)
         self._successors: dict[int, list[tuple[str, Concept]]] = defaultdict(list)
         if faulty:
