@@ -58,7 +58,7 @@ def labelled(site: str) -> pd.DataFrame:
     if site == EXERCISES:
         listed = concept_popularity(names().catalogue, popularity())
         return standardised(
-            generate(names().catalogue, (2 * listed["listed"] + listed["network"]) / 3, network_reference(), 2800)
+            generate(names().catalogue, (listed["listed"] + listed["network"]) / 2, network_reference(), 2800)
         )
     codes = read_codes(DATA / f"labs/{site}.csv").drop(columns="loinc")
     return codes.merge(read(DATA / f"labs/{site}.answers.csv"), how="left").fillna({"loinc": ""})
@@ -190,8 +190,8 @@ def ranking_lists(site: str, others: Sequence[str], pairs: Network) -> Lists:
         # A large site counts for more than a small one, but not in proportion; so does a code with many local twins.
         twins = np.bincount(answers[answers >= 0])[answers[rows]] ** -0.5
         # Which method an unmapped site's labeller prefers is a habit, and teaches the next site little.
-        strictness = 1 if site == EXERCISES else 0.5 if share_mapped else 0.1
-        weights = twins / twins.sum() * weight * (answers >= 0).sum() ** 0.3
+        strictness = 1 if site == EXERCISES else 0.5 if share_mapped else 0
+        weights = twins / twins.sum() * weight * (answers >= 0).sum() ** 0.3 * (2 if site == EXERCISES else 1)
         parts.append(replace(lists, weight=weights, strictness=np.full(len(lists), strictness)))
     return Lists.joined(parts)
 
@@ -202,8 +202,8 @@ def _exercises() -> Lists:
 
 
 def fit_ranker(lists: Lists) -> Network:
-    return Network.untrained(lists.features.shape[2], 4, 16).trained(
-        lists, steps=1000, rate=0.02, pull=1e-3, towards_self=False
+    return Network.untrained(lists.features.shape[2], 6, 16).trained(
+        lists, steps=1500, rate=0.02, pull=1e-3, towards_self=False
     )
 
 

@@ -21,9 +21,12 @@ def generate(catalogue: Catalogue, popularity: np.ndarray, reference: pd.DataFra
     table = catalogue.table
     common = np.flatnonzero(pd.Series(popularity).groupby(catalogue.ids["analyte"]).transform("max") > 0.3)
     chance = np.zeros(len(table))
-    chance[common] = 0.0003
-    chance += popularity**3 * np.where(table.qualitative, 0.3, 1)
+    chance[common] = 0.0008
+    chance += popularity**2.5 * np.where(table.qualitative, 0.3, 1)
     chance[table.concept_name.str.contains(" panel")] = 0
+    family = catalogue.ids["family"]
+    favour = np.exp(8 * popularity)
+    chance = np.bincount(family, chance)[family] * favour / np.bincount(family, favour)[family]
     chosen = table.assign(popularity=popularity).iloc[random.choice(len(table), size, p=chance / chance.sum())]
     synonyms = catalogue.synonyms.to_pandas()
     synonyms = synonyms[synonyms.loinc.isin(chosen.loinc) & ~synonyms.synonym.str.contains(r"[\[:#]|ncn?c|mcnc|scnc")]

@@ -1,4 +1,4 @@
-"""Shortlists LOINC codes for local codes, and measures every kind of evidence for each. All measures lie near 0 to 1."""
+"""Shortlists LOINC codes for local codes, and measures every kind of evidence for each, from 0 to about 1."""
 
 from dataclasses import dataclass
 
@@ -100,7 +100,12 @@ class Evidence:
             best = group_max(code, measures[name] * 1.0 * fits, len(rows))
             measures[f"{name} behind"] = np.sqrt((best[code] - measures[name]).clip(0))
         # Among the codes of one analyte, what the name spells out decides; within a family, what is usual.
-        for axis, name in (("analyte", "explained"), ("analyte", "challenge said"), ("family", "listed")):
+        for axis, name in (
+            ("analyte", "explained"),
+            ("analyte", "challenge said"),
+            ("family", "listed"),
+            ("family", "network"),
+        ):
             _, peers = np.unique(pair_key(code, self.ids[axis][concept]), return_inverse=True)
             behind = group_max(peers, measures[name] * fits, len(peers))[peers] - measures[name]
             measures[f"{name} behind its {axis}"] = (3 * behind).clip(0, 1)

@@ -74,6 +74,8 @@ class NameIndex:
         terms = terms[(terms.standing == OFFICIAL) | (terms.shared <= MOST_SHARED)]
         self.analyte, self.standing = terms.analyte.to_numpy(), terms.standing.to_numpy()
         self.shared, self.taken = terms.shared.to_numpy(), terms.taken.to_numpy()  # Taken: another has a better claim.
+        # LOINC lists "urea" under urea nitrogen, but a laboratory that writes it means urea.
+        self.credit = np.where(self.taken & (self.standing == SYNONYM), 0.85, 1).astype(np.float32)
         self.text = terms.form.to_numpy() % len(self.texts)
         self._words = forms[terms.form.to_numpy()]
         self.terms = self._words.T.tocsr()  # word x term

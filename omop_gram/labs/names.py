@@ -56,7 +56,7 @@ class NameMatches:
         likely = np.flatnonzero(both.data.real * both.data.imag > FAINTEST**2 * index.term_weights[both.indices])
         sums, term = both.data[likely], both.indices[likely]
         of_term, of_name = sums.real / index.term_weights[term], np.minimum(sums.imag, 1)
-        score = np.sqrt(of_term * of_name)
+        score = np.sqrt(of_term * of_name) * index.credit[term]
         wording, at = top_of_rows(np.searchsorted(likely, both.indptr), score + index.term_commonness[term], TERMS_KEPT)
         self.code, self.term, self.score = self._code[wording], term[at], score[at]
         self.analyte, self._of_name, self._of_term = index.analyte[self.term], of_name[at], of_term[at]

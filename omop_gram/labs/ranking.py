@@ -19,6 +19,7 @@ FEWEST_TEACHERS = 20
 REMEMBERED = (
     *("name", "of term", "explained", "unit suits", "unit may suit", "unit contradicts", "usual unit"),
     *("specimen contradicts", "closeness", "same magnitude", "compared", "linked concept", "linked family"),
+    *("explained behind", "challenge said behind its analyte", "exact official name behind", "needs no unit"),
     *("concept used here", "common family", "qualitative", "has challenge", "challenge said"),
 )
 
@@ -32,6 +33,7 @@ class Ranker:
         concept = knowledge.catalogue.find(self.site.table.loinc)
         self.mapped = mapped = Mapped(knowledge.catalogue, self.site, concept, fitted.pairs)
         self.evidence = Evidence(knowledge, self.site, mapped)
+        self._habit = 1 - 0.4 / (1 + len(mapped.rows) / 200)
         if len(teachers := mapped.teachers) >= FEWEST_TEACHERS:
             with step("Learning from the mapped codes"):
                 pull = 3 / len(teachers)  # The more a site has mapped, the further it may move from what ships.
@@ -64,10 +66,15 @@ class Ranker:
         scores = self.network.scores(lists.features())
         scores[:, 1:][concept[:, 1:] < 0] = ABSENT + scores.min(initial=0)
         probability = softmax(scores, axis=1)
-        together = {}
-        for axis in ("family", "analyte"):
+
+        def summed(axis: str, values: np.ndarray) -> np.ndarray:
             ids = np.where(concept < 0, -1, self.evidence.ids[axis][concept])
-            together[f"{axis}_probability"] = np.einsum("ijk,ik->ij", ids[:, :, None] == ids[:, None, :], probability)
+            return np.einsum("ijk,ik->ij", ids[:, :, None] == ids[:, None, :], values)
+
+        together = {f"{axis}_probability": summed(axis, probability) for axis in ("family", "analyte")}
+        # Sites differ on which code of a family they use, so until this one has shown its habit, the odds are evened.
+        odds = np.maximum(probability, 1e-30) ** self._habit
+        probability = together["family_probability"] * (odds / summed("family", odds))
         at = lists.code, lists.place
         ranked = pd.DataFrame(
             {

@@ -14,8 +14,19 @@ MOST_SENSES = 3
 LONGEST_PHRASE = 10
 MOST_WORDS = 24
 _LEADING_MARK = re.compile(r"\s*(?:([a-z]{1,4})(?:\([a-z]{1,3}\))?\s*[-–—_]|([usp])\s)[-\s]*(?=\w)")  # P-Na, U Creat
-_TRAILING_MARK = re.compile(r"(?:\(([a-z]{1,2})\)|\[([a-z]{1,2})\]|\bi\. ?([a-z])\.?|[,/_] ?([usp])|[- ](u))\s*$")
-_USUAL_MARKS = ("s", "p", "u", "du")  # Elsewhere Fe-, Li- and B- are specimens only if the site marks most names so.
+_TRAILING_MARK = re.compile(
+    r"(?:\(([a-z]{1,2})\)|\[([a-z]{1,2})\]|\bi\. ?([a-z])\.?|[,/_] ?([usp])|; ?([a-z]{1,3})|[- ](u))\s*$"
+)
+_USUAL_MARKS = (
+    "s",
+    "p",
+    "u",
+    "du",
+    "ab",
+    "vb",
+    "fp",
+    "fs",
+)  # Elsewhere Fe-, Li- and B- are specimens only if the site marks most names so.
 _MARKED_SHARE = 0.15
 _FASTING_MARKS = ("fp", "fs", "fb")
 _TIMED = re.compile(
@@ -169,8 +180,8 @@ def _interpret(words: Phrase) -> tuple[Phrase, list[Phrase], list[str]]:
 
 
 def _says_both(phrase: Phrase) -> bool:
-    """Protéinurie names a test and its specimen."""
-    return phrase in known().specimens and len(phrase) == 1 and len(phrase[0]) > 6
+    """Protéinurie and PaO2 name a test and its specimen."""
+    return phrase in known().specimens and len(phrase) == 1 and (len(phrase[0]) > 6 or phrase[0].endswith("2"))
 
 
 def _joined(phrases: list[Phrase]) -> Phrase:
