@@ -1,9 +1,10 @@
 -- One row per lab result.
 {% import "omop/lab_key.sql" as key %}
+{% from "common/labs/rules.sql" import or_empty with context %}
 SELECT
     {% if issuers %}{{ key.source() }}{% else %}CAST('' AS VARCHAR){% endif %} AS source,
     {{ key.code() }} AS code,
-    {{ key.unit() }} AS unit,
+    {{ or_empty("unit_source_value") }} AS unit,
     m.measurement_concept_id AS concept_id,
     m.person_id,
     m.visit_occurrence_id AS visit_id,

@@ -192,7 +192,7 @@ class Spark(Database):
             raise self._error(error) from None
 
     def _error(self, error: Exception) -> OmopGramError:
-        text = str(error)
+        text = str(error).strip()
         condition = error.getCondition() if isinstance(error, PySparkException) else None
         if "Another instance of Derby" in text or "SessionHiveMetaStoreClient" in text:
             return UnreachableError(f"{self.location}: its catalog is down, or locked by another program.")

@@ -3,6 +3,9 @@
 {# A number for each source, code and unit: engines sort and group it several times as fast as three texts. #}
 {% macro test_key() %}{{ of_texts(["source", "code", "unit"]) }}{% endmacro %}
 
+{# The text, or '' for null. DuckDB runs a function once per distinct text, but COALESCE once per row. #}
+{% macro or_empty(column) %}{% if engine == "duckdb" %}CONCAT{% else %}COALESCE{% endif %}({{ column | name }}, ''){% endmacro %}
+
 {# Not censored, finite, and no stand-in for "none", such as 9999999 or -999. #}
 {% macro is_exact() %}
 (is_censored = 0 AND (
