@@ -43,7 +43,7 @@ def _typed(option: click.Option, value: Any, context: click.Context, path: list[
         return option.type_cast_value(context, texts if option.multiple else texts[0])
     except click.BadParameter as error:
         raise InputError(
-            f"{settings.FILE}, section [{'.'.join(path)}], {option.opts[0][2:]}: {error.message}"
+            f"{settings.FILE}, section [{'.'.join(path).replace('_', '-')}], {option.opts[0][2:]}: {error.message}"
         ) from None
 
 

@@ -38,7 +38,7 @@ class Block:
 
 
 def plain(heading: str) -> str:
-    return re.sub(r"[\s_]+", "_", heading.strip(" \t'\"\ufeff").lower())
+    return re.sub(r"[\s_-]+", "_", heading.strip(" \t'\"\ufeff").lower())
 
 
 def find_header(stream: IO[bytes], name: str, is_known: Callable[[str], bool]) -> Header | None:

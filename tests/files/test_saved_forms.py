@@ -60,6 +60,13 @@ def test_tables_that_people_edit(form):
     assert numbers(table, "value_as_number").tolist() == [1234.5, -0.25]
 
 
+@given(st.text("µ−奋测肛霸ÅéŁ℃ a1", min_size=1, max_size=12), st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]))
+def test_unusual_characters_never_change_the_encoding(tmp_path_factory, name, encoding):
+    path = tmp_path_factory.mktemp("saved") / "codes.csv"
+    path.write_text(f"code,name\nµ,{name}\n", encoding)
+    assert read_table(path, ["code", "name"]).to_numpy().tolist() == [["µ", name]]
+
+
 def test_a_comma_that_may_mark_thousands_is_refused_with_its_row():
     Path("codes.csv").write_text('code,mean\na,7\nb,"1,234"\n')
     with pytest.raises(InputError, match=r"codes.csv, row 3, column mean: the value '1,234' has a comma"):
