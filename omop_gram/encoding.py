@@ -6,7 +6,7 @@ from omop_gram.errors import InputError
 
 
 def encoding_of(content: bytes, name: str) -> str:
-    matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    matches = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=float("inf"))
     # Nearly any bytes are valid Windows-1252, and the library can find it the likelier reading of odd UTF-8.
     match = min(matches, key=lambda match: match.encoding == "cp1252", default=None)
     if match is None:
