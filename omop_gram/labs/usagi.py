@@ -57,6 +57,7 @@ _OTHER_NAMES = {"targetConceptId": "conceptId", "targetConceptName": "conceptNam
 
 _USAGI_FIELD = r'(?:"(?:[^"\\\n]|\\.)*"|[^",\n]*)'
 _LINE_WITH_ESCAPED_QUOTE = re.compile(rf'^(?=.*\\"){_USAGI_FIELD}(?:,{_USAGI_FIELD})*$', re.MULTILINE)
+_NEARLY_UNIT = r"(?i)(add.?info\W*_?|source.?)?units?"
 _SURVIVES_A_SPREADSHEET = r"[1-9]\d{0,10}|\D*"
 
 
@@ -76,6 +77,10 @@ def read_usagi(path: str | Path) -> pd.DataFrame:
     rows = rows.rename(columns={other: ours for other, ours in _OTHER_NAMES.items() if ours not in rows})
     if not {"conceptId", "conceptCode", LOINC} & set(rows):
         raise InputError(f"{path} has no column conceptId.")
+    if UNIT not in rows and (near := [name for name in rows if re.fullmatch(_NEARLY_UNIT, name)]):
+        raise InputError(
+            f"{path} has a column {near[0]}. Name it {UNIT}, or each row would map its code in every unit."
+        )
     for name, cells in rows.items():
         if cells.str.contains("\\", regex=False).any():
             rows[name] = cells.str.replace(r"\\([\\n])", lambda pair: "\n" if pair[1] == "n" else "\\", regex=True)

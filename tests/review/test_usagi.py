@@ -126,6 +126,14 @@ def test_proposing_again_keeps_what_a_person_did(rows):
     assert FILE.read_text() == "something,else\n1,2\n"
 
 
+@pytest.mark.pitfall(13)
+@pytest.mark.parametrize("heading", ["Unit", "ADD_INFO: units", "add_info_unit"])
+def test_units_under_another_heading_are_not_passed_over(heading):
+    FILE.write_text(f"sourceCode,{heading},mappingStatus,conceptId\nGLU,mg/dL,APPROVED,3004501\n")
+    with pytest.raises(InputError, match="Name it ADD_INFO:unit"):
+        read_review(FILE)
+
+
 def test_a_flag_stays_until_its_candidate_is_gone(rows):
     write_rows(FILE, [rows[0] | {"mappingStatus": "FLAGGED"}])
     for candidates, expected in [(CANDIDATES, ["FLAGGED", "3023103"]), (CANDIDATES[1:], ["UNCHECKED", "3005456"])]:

@@ -77,8 +77,9 @@ def test_a_mass_and_a_molar_unit_get_two_targets_and_neither_gets_the_bare_code(
     assert site.concepts()[3:5] == [GLUCOSE_MASS, GLUCOSE_MOLES]
 
 
-def test_a_unit_of_its_own_comes_before_every_unit(site):
+def test_a_unit_of_its_own_comes_before_every_unit(site, caplog):
     site.apply(row("GLU", GLUCOSE_MASS))
+    assert "maps mg/dL and mmol/L" in caplog.text
     assert site.maps() == {"GLU": GLUCOSE_MASS}
     site.apply(row("GLU", 0, "mmol/L"))
     assert site.maps() == {"GLU|*": GLUCOSE_MASS}

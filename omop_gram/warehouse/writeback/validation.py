@@ -50,6 +50,11 @@ def validated(review: Review, vocabulary: Vocabulary, in_use: Collection[Key], l
             "%d approved row(s) match no result in the warehouse so far, such as row %d, %s.",
             *(len(idle), idle[0].file_row, idle[0].key),
         )
+    if broad := [it for it in approved if it.key.unit is None and len(set(it.units_in_use) - {""}) > 1]:
+        log.warning(
+            "%d approved row(s) name no unit, and so map results in several: row %d, %s, maps %s.",
+            *(len(broad), broad[0].file_row, broad[0].key, " and ".join(filter(None, broad[0].units_in_use))),
+        )
     return decisions
 
 
