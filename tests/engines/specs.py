@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import omop_gram
+from omop_gram import demo
+from omop_gram.stages.write_report import is_demo
 from omop_gram.warehouse import cohorts, loinc, staged
 from tests.engines import lab_reference as reference
 from tests.extraction.test_diagnoses import PEOPLE, VISITS, concept, condition
@@ -35,6 +37,7 @@ def omop(dsn):
         checked = omop_gram.check(warehouse)
         assert (checked.facts["vocabulary_version"], checked.facts["loinc_concepts"]) == ("v5", 2)
         assert checked.coverage["measurements_mapped"] == pytest.approx(1 / len(labs))
+        assert is_demo(warehouse)
         _extract_omop(warehouse, labs)
         _study_omop(warehouse)
         vocabulary = loinc.read_vocabulary(warehouse)
@@ -64,6 +67,7 @@ def _load_omop(dsn):
         visit_occurrence=VISITS,
         condition_occurrence=[row | {"condition_occurrence_id": n} for n, row in enumerate(conditions)],
         measurement=labs,
+        cdm_source=[{"cdm_source_name": demo.NAME}],
         cohort=[{"cohort_definition_id": n, "subject_id": 1, "cohort_start_date": f"201{n}-01-01"} for n in (5, 6)],
         vocabulary=[{"vocabulary_id": "None", "vocabulary_version": "v5"}],
         concept=[
@@ -97,6 +101,8 @@ def _extract_omop(warehouse, labs):
         ("", "K", ODD, ""),
         ("Site", "once", "Its own name", "2951-2"),
     }
+    bands = loinc.read_patient_bands(warehouse, 2).set_index("code").loc[[ODD]]
+    assert sorted(bands[["band", "n_patients", "total"]].to_numpy().tolist()) == [[1, 1, 1], [2, 1, 2]]
     assert rows_of(warehouse, staged.VISIT_CODE, "visit_id visit_date vocabulary_id code") == [
         (-20180304, day("2018-03-04"), "ICD10CM", "I10"),
         (2, day("2017-06-01"), "ICD10CM", "I10"),

@@ -74,10 +74,10 @@ def test_a_run_that_dies_at_any_statement_leaves_whole_tables_and_the_next_makes
                 db.tables(name.schema)
         (stored,) = numbers(spark_dsn, "a.t")
         assert numbers(spark_dsn, "b.t") == [stored]
-        assert names(spark_server, "a") == names(spark_server, "b") == {"t"}
         outcomes.add(stored == statements)
     assert outcomes == {False, True}
     assert numbers(spark_dsn, "a.t") == numbers(spark_dsn, "b.t") == [statements]
+    assert names(spark_server, "a") == names(spark_server, "b") == {"t"}
     assert len(list(spark_server.folder.glob("[ab].db/*"))) == 2  # No old files are left.
 
 

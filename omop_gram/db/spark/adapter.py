@@ -62,7 +62,7 @@ class Spark(Database):
     def _stored(self, schema: tuple[str, ...]) -> set[TableName]:
         if not (self._locks and schema in self._listed):
             names = publishing.names_in(self._session, schema)
-            if any(map(publishing.is_leftover, names)) and (self._locks or self._in_transaction):
+            if publishing.JOURNAL in names and (self._locks or self._in_transaction):
                 with file_lock(self.location, "publishing", patient=True):
                     publishing.repair(self._session, schema)
                 names = publishing.names_in(self._session, schema)
@@ -228,7 +228,7 @@ class Spark(Database):
             with file_lock(self.location, "publishing", patient=True):
                 publishing.publish(self._session, written)
         for table, version in written.items():
-            listed[table.schema].add(table)
+            listed.get(table.schema, set()).add(table)
             self._columns[table] = _types(version.rows)
         self._listed = listed
         for statement in self._views_to_create:

@@ -41,10 +41,11 @@ def spelled(*parts: str) -> str:
     return ".".join(exp.to_identifier(part, quoted=True).sql("spark") for part in parts)
 
 
-def names_in(session: SparkSession, schema: Sequence[str]) -> list[str]:
+def names_in(session: SparkSession, schema: Sequence[str], pattern: str = "*") -> list[str]:
     if not session.catalog.databaseExists(spelled(*schema)):
         return []
-    return [row.tableName for row in session.sql(f"SHOW TABLES IN {spelled(*schema)}").collect() if not row.isTemporary]
+    rows = session.sql(f"SHOW TABLES IN {spelled(*schema)} LIKE {_text(pattern)}").collect()
+    return [row.tableName for row in rows if not row.isTemporary]
 
 
 def is_leftover(name: str) -> bool:
@@ -52,6 +53,8 @@ def is_leftover(name: str) -> bool:
 
 
 def publish(session: SparkSession, versions: dict[TableName, Version]) -> None:
+    for schema in {table.schema for table in versions}:
+        repair(session, schema)
     steps = [_staged(session, table, version) for table, version in versions.items()]
     entry = _text(json.dumps(list(map(asdict, steps))))
     for journal in _journals(steps):
@@ -64,7 +67,7 @@ def publish(session: SparkSession, versions: dict[TableName, Version]) -> None:
 
 def repair(session: SparkSession, schema: Sequence[str]) -> None:
     """Finishes, or clears away, what a run that died has left in a schema."""
-    names = names_in(session, schema)
+    names = names_in(session, schema, f"{JOURNAL}|{STAGED_PREFIX}*")
     if JOURNAL in names:
         entry = _entry(session, spelled(*schema, JOURNAL))
         steps = [_Step(**step) for step in json.loads(entry or "[]")]
