@@ -7,6 +7,7 @@ import omop_gram
 from omop_gram import InputError
 from omop_gram.db import Database
 from omop_gram.warehouse import ledger
+from tests.support import write_rows
 from tests.writeback.site import (
     A_UNIT,
     ALWAYS,
@@ -153,6 +154,20 @@ def test_a_proposal_never_overrules_a_person(duckdb_site, earlier, expected):
     duckdb_site.apply(earlier)
     duckdb_site.apply(row("K", POTASSIUM, "mmol/L", "UNCHECKED", **proposal), accept_confident=True)
     assert duckdb_site.maps() == expected
+
+
+def test_a_rejected_candidate_and_a_decided_code_are_not_proposed_again(duckdb_site):
+    def candidates():
+        with omop_gram.connect(duckdb_site.dsn) as warehouse:
+            proposed = omop_gram.map_labs(warehouse, codes=write_rows(Path("codes.csv"), codes)).candidates
+        return set(zip(proposed.code, proposed.concept_id, strict=True))
+
+    codes = [{"code": "K", "name": "Potassium", "unit": "mmol/L"}, {"code": "NA", "name": "Sodium", "unit": "mmol/L"}]
+    assert {("K", POTASSIUM), ("K", BLOOD_POTASSIUM), ("NA", SODIUM)} <= candidates()
+    duckdb_site.apply(row("K", POTASSIUM, "mmol/L", "FLAGGED"), row("NA", 0))
+    left = candidates()
+    assert ("K", BLOOD_POTASSIUM) in left
+    assert not left & {("K", POTASSIUM), ("NA", SODIUM)}
 
 
 def test_the_ledger_says_who_when_why_and_against_which_vocabulary(site):
