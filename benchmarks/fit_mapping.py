@@ -15,17 +15,17 @@ import pandas as pd
 import omop_gram
 from benchmarks import SHARED
 from benchmarks.mapping_exercises import generate
-from omop_gram.labs.catalogue import Catalogue, Vocabulary, property_kinds, read_loinc_table
+from omop_gram.labs.catalogue import Catalogue, Vocabulary, read_loinc_table
 from omop_gram.labs.codes import Site, frequencies, read_codes, standardised
 from omop_gram.labs.evidence import Evidence
 from omop_gram.labs.fitted import SHIPPED, Fitted, popularity_of_rank
-from omop_gram.labs.knowledge import CONTRADICTS, Knowledge, concept_popularity, index_names, suitability
+from omop_gram.labs.knowledge import Knowledge, concept_popularity, index_names
 from omop_gram.labs.mapped import Mapped
 from omop_gram.labs.name_index import NameIndex
 from omop_gram.labs.network import Lists, Network
 from omop_gram.labs.ranking import training_lists
 from omop_gram.labs.reference import FIGURES, rounded
-from omop_gram.labs.units import read_unit
+from omop_gram.labs.units import CONTRADICTS, read_unit
 from omop_gram.labs.values import DECILES, between
 from omop_gram.warehouse.loinc import read_vocabulary
 
@@ -138,8 +138,7 @@ def _credible(rows: pd.DataFrame) -> pd.DataFrame:
     """Without the rows whose unit contradicts their code, or that lack a unit which the code needs."""
     catalogue = names().catalogue
     concept = catalogue.find(rows.loinc)
-    kinds = [property_kinds().get(name, []) for name in catalogue.table.property.to_numpy()[concept]]
-    fit = np.array([suitability(read_unit(unit), of) for unit, of in zip(rows.ucum, kinds, strict=True)])
+    fit = catalogue.suitability(concept, list(map(read_unit, rows.ucum)))
     rows = rows[(concept >= 0) & (fit != CONTRADICTS) & ((rows.ucum != "") | catalogue.dimensionless[concept])]
     return rows.assign(**rounded(rows.reindex(columns=FIGURES[1:]), 3))
 

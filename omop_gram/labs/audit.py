@@ -3,11 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from omop_gram.labs.catalogue import Catalogue
 from omop_gram.labs.proposals import described
 from omop_gram.labs.ranking import Ranker
 
-OTHER_ANALYTE = 30  # How many times likelier than the mapping another analyte must be.
-OTHER_PROPERTY = 4
+# How many times likelier than the mapping the other code must be.
+OTHER_ANALYTE = 100
+OTHER_SPECIMEN = 200
+OTHER_PROPERTY = 0.3  # Without a unit only the values speak, and they must fit the other property better.
+_CONFUSED = ["mass concentration", "molar concentration"]
 
 
 def findings(ranker: Ranker) -> pd.DataFrame:
@@ -20,7 +24,7 @@ def findings(ranker: Ranker) -> pd.DataFrame:
         (ids["family"][ranked.concept] != ids["family"][mapped.concept[ranked.row]]) & ~ranked["unit contradicts"]
     ]
     rival = rivals.drop_duplicates("row").set_index("row", drop=False)
-    reasons = _reasons(own, rival.reindex(own.index), ids)
+    reasons = _reasons(own, rival.reindex(own.index), ranker.knowledge.catalogue)
     own = own.loc[reasons.index[reasons != ""]]
     better = rival.loc[rival.index.intersection(own.index)]
     better = better[better.probability > own.probability[better.index]]
@@ -32,19 +36,26 @@ def findings(ranker: Ranker) -> pd.DataFrame:
     return table.iloc[np.argsort(-ranker.site.volume[own.index], kind="stable")].reset_index(drop=True)
 
 
-def _reasons(own: pd.DataFrame, rival: pd.DataFrame, ids: dict[str, np.ndarray]) -> pd.Series:
-    concept = rival.concept.fillna(own.concept).astype(int)
-    same = {axis: ids[axis][own.concept] == ids[axis][concept] for axis in ("analyte", "property")}
-    outweighed = rival.family_probability > OTHER_PROPERTY * own.family_probability
-    far = own.compared & (own["same magnitude"] < 0.5) & (own.closeness < 0.3)
-    other_analyte = ~same["analyte"] & (rival.analyte_probability > OTHER_ANALYTE * own.analyte_probability)
-    better_named = (rival["name"] > own["name"] + 0.1) | (rival["linked family"] > 0.5)
+def _reasons(own: pd.DataFrame, rival: pd.DataFrame, catalogue: Catalogue) -> pd.Series:
+    ids, concept = catalogue.ids, rival.concept.fillna(own.concept).astype(int)
+    same_analyte = ids["analyte"][own.concept] == ids["analyte"][concept]
+    properties = catalogue.table.property.to_numpy(str)
+    swapped = (properties[own.concept] != properties[concept]) & np.isin(
+        [properties[own.concept], properties[concept]], _CONFUSED
+    ).all(axis=0)
+    odds = rival.family_probability / own.family_probability
+    other_analyte = (
+        ~same_analyte & (rival.analyte_probability > OTHER_ANALYTE * own.analyte_probability) & (own["name"] < 0.6)
+    )
+    better_named = rival["name"] > own["name"] + 0.4
+    closer = rival.closeness > own.closeness + 0.1
+    other_property = same_analyte & swapped & ~own["unit suits"] & closer & (odds > OTHER_PROPERTY)
+    far = own.compared & (own["same magnitude"] < 0.4)
     tests = {
         "unit": own["unit contradicts"],
-        "name": other_analyte & better_named & (own["name"] < 0.9),
-        "values": (far & outweighed)
-        | (other_analyte & ~better_named & (rival.closeness > own.closeness + 0.3) & (own["name"] < 0.5)),
-        "specimen": own["specimen contradicts"] & outweighed & same["analyte"],
+        "name": other_analyte & (better_named | (rival["linked family"] > 0.5)),
+        "values": other_property | (far & closer & (odds > OTHER_ANALYTE)),
+        "specimen": own["specimen contradicts"] & same_analyte & (odds > OTHER_SPECIMEN),
     }
     failed = pd.DataFrame(tests).astype(bool)
     return pd.Series([", ".join(failed.columns[row]) for row in failed.to_numpy()], own.index, str)

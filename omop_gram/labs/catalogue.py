@@ -5,6 +5,7 @@ and LOINC's own table, whose spellings differ, fill in what the name leaves out.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -17,6 +18,7 @@ from omop_gram import files
 from omop_gram.errors import InputError
 from omop_gram.labs import lexicon
 from omop_gram.labs.reading import specimen_group, specimens_in
+from omop_gram.labs.units import Unit, suitability
 
 AXES = ["component", "property", "system", "scale", "time"]
 SYNONYMS = pa.schema([("loinc", pa.string()), ("synonym", pa.string())])
@@ -149,6 +151,11 @@ class Catalogue:
         """The number of each code, or -1."""
         return self._numbers.get_indexer(loincs)
 
+    def suitability(self, concepts: np.ndarray, units: Sequence[Unit]) -> np.ndarray:
+        """How each unit goes with the concept beside it."""
+        kinds = [property_kinds().get(name, []) for name in self.table.property.to_numpy()[concepts]]
+        return np.array(list(map(suitability, units, kinds)), int)
+
     def values(self, axis: str) -> list[str]:
         """An axis's values, in the order of `ids[axis]`."""
         return self.table[axis].iloc[np.unique(self.ids[axis], return_index=True)[1]].tolist()
@@ -158,9 +165,14 @@ class Catalogue:
         systems = table.system.unique().tolist()
         found = dict(zip(systems, specimens_in(systems), strict=True))
         table["specimen"] = table.system.map(found).replace("blood", "whole blood")
+        # A ventilator's setting is filed beside the blood gases, so it contradicts no specimen.
         unspecified = table.system.isin(["", "specimen", "xxx"])
-        unspecified |= table.system.str.contains("^[{^]|unspecified")
-        table["specimen"] = table.specimen.where(table.specimen != "", np.where(unspecified, "unspecified", "other"))
+        unspecified |= table.system.str.contains(
+            "^[{^]|unspecified|^ventilator|^respiratory system$|inhl gas|inhaled|oxygen delivery"
+        )
+        table["specimen"] = table.specimen.replace("", "other").mask(
+            unspecified & ~table.system.str.contains("urine"), "unspecified"
+        )
         table["unusual_system"] = table.system.str.contains(r"from|.\^|\+| and ")
         table["group"] = table.specimen.map(specimen_group)
         # Laboratories use the serum, plasma and whole blood codes of a test for one another.

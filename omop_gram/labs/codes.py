@@ -61,6 +61,9 @@ class Site:
         self.specimen = np.array([reading.specimen for reading in self.readings], object)
         self.group = np.array([specimen_group(specimen) for specimen in self.specimen], object)
         self.timed = np.array([reading.timed for reading in self.readings], bool)
+        self.is_sum, self.is_ratio = (
+            pd.Series(rests, dtype=str).str.contains(rf"\w\w\.? ?[{sign}] ?\w\w").to_numpy(bool) for sign in "+/"
+        )
         self.code_id = table.groupby(["source", "code"]).ngroup().to_numpy()
 
         self.deciles = completed(table[DECILES].to_numpy(), table["mean"].to_numpy(), table.sd.to_numpy())

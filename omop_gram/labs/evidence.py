@@ -6,10 +6,11 @@ import numpy as np
 
 from omop_gram.labs.arrays import Best, Members, group_max, pair_key, pick, split_key, top
 from omop_gram.labs.codes import Site
-from omop_gram.labs.knowledge import CONTRADICTS, MAY_SUIT, SUITS, Knowledge, UnitFit
+from omop_gram.labs.knowledge import Knowledge, UnitFit
 from omop_gram.labs.mapped import Lessons, Mapped
 from omop_gram.labs.names import NameMatches
 from omop_gram.labs.specimens import SpecimenFit
+from omop_gram.labs.units import CONTRADICTS, MAY_SUIT, SUITS
 from omop_gram.labs.values import Likeness, aligned
 
 SHORTLIST = 39
@@ -69,6 +70,7 @@ class Evidence:
             "panel": table.concept_name.str.contains(" panel").to_numpy(),
             "qualitative": table.qualitative.to_numpy(),
         }
+        self._is_sum, self._is_ratio = (table.analyte.str.contains(sign, regex=False).to_numpy(bool) for sign in "+/")
         plain = 0.3 * ~self._of_concept["has method"] + 0.8 * ~self._of_concept["has challenge"]
         self._prior = (
             2 * common + 0.6 * (common > 0) + plain - self._of_concept["panel"] - 0.4 * self._of_concept["qualitative"]
@@ -92,6 +94,7 @@ class Evidence:
             **valued,
             **taught,
             **{name: values[concept] for name, values in self._of_concept.items()},
+            **self._signs(row, concept),
             "both common": common * site.frequency[row],
             "rarer than here": (site.frequency[row] - common).clip(0),
         }
@@ -170,6 +173,19 @@ class Evidence:
         converted, comparable = aligned(ours, theirs)
         closeness = Likeness.of(ours.deciles, converted).closeness
         return code[at][comparable], theirs.owner[comparable], closeness[comparable]
+
+    def _signs(self, row: np.ndarray, concept: np.ndarray) -> Measures:
+        """Words alone do not tell a drug from the sum of it and its metabolite, or a test from a ratio."""
+        ours, theirs = (
+            (self.site.is_sum[row], self.site.is_ratio[row]),
+            (self._is_sum[concept], self._is_ratio[concept]),
+        )
+        return {
+            "both sums": ours[0] & theirs[0],
+            "sum dropped": ours[0] & ~theirs[0],
+            "sum added": ~ours[0] & theirs[0],
+            "both ratios": ours[1] & theirs[1],
+        }
 
     def _units(self, row: np.ndarray, concept: np.ndarray) -> Measures:
         unit = self.site.unit_id[row]

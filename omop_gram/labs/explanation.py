@@ -7,16 +7,14 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.labs.catalogue import property_kinds
-from omop_gram.labs.knowledge import CONTRADICTS, suitability
 from omop_gram.labs.ranking import Ranker
-from omop_gram.labs.units import Unit, read_unit
+from omop_gram.labs.units import CONTRADICTS, Unit, read_unit, suitability
 
 
 def unit_readings(ranker: Ranker, ranked: pd.DataFrame) -> list[Unit]:
     """Each row's unit. An ambiguous one, such as G/L, is read in the way that suits the candidate."""
-    stated = [read_unit(spelling) for spelling in ranker.site.table.unit]
     properties = ranker.knowledge.catalogue.table.property.to_numpy()[ranked.concept]
-    units = [stated[row] for row in ranked.row.tolist()]
+    units = list(map(read_unit, ranker.site.table.unit.iloc[ranked.row].tolist()))
     return [
         max(
             unit.readings,

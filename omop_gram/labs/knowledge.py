@@ -10,9 +10,7 @@ from omop_gram.labs.catalogue import Catalogue, property_kinds
 from omop_gram.labs.fitted import POPULARITY, popularity_of_rank
 from omop_gram.labs.name_index import NameIndex
 from omop_gram.labs.reference import Reference
-from omop_gram.labs.units import Unit, read_unit
-
-SUITS, MAY_SUIT, UNKNOWN, CONTRADICTS = 2, 1, 0, -1
+from omop_gram.labs.units import Unit, read_unit, suitability
 
 
 class Knowledge:
@@ -89,10 +87,3 @@ class UnitFit:
         """Whether the test is reported elsewhere in a unit of this dimension, and in this very unit."""
         family = self._ids["family"][concept]
         return [used[family, ours[unit, 0]] | used[family, ours[unit, 1]] for used, ours in self._usual]
-
-
-def suitability(unit: Unit, kinds: Sequence[str]) -> int:
-    if not unit.kind or not kinds:
-        return UNKNOWN
-    found = {reading.kind for reading in unit.readings}
-    return SUITS if kinds[0] in found else MAY_SUIT if found & set(kinds) else CONTRADICTS

@@ -9,6 +9,7 @@ from omop_gram.labs.catalogue import Catalogue
 from omop_gram.labs.codes import Site
 from omop_gram.labs.network import Lists, Network
 from omop_gram.labs.pairs import Pairs, Partners
+from omop_gram.labs.units import CONTRADICTS
 
 LEVELS = ("concept", "family", "analyte")
 MOST_TEACHERS = 2000  # Training on a site reads no more codes than this.
@@ -20,13 +21,17 @@ class Mapped:
         self.site, self.concept, self.network, self.ids = site, concept, network, catalogue.ids
         self.rows = np.flatnonzero(self.concept >= 0)
         self.uses = np.bincount(self.concept[self.rows], minlength=len(catalogue))
+        self._sound = self.rows[
+            catalogue.suitability(concept[self.rows], list(map(site.unit, self.rows))) != CONTRADICTS
+        ]
         self.pairs = Pairs(site)
         self.partners = Partners(self.pairs, self.rows, self.concept[self.rows])
         self.of_code = Members(site.code_id[self.rows])
 
     @property
     def teachers(self) -> np.ndarray:
-        return np.sort(np.random.default_rng(0).permutation(self.rows)[:MOST_TEACHERS])
+        """The rows to train on. A mapping that its own unit contradicts is no example to follow."""
+        return np.sort(np.random.default_rng(0).permutation(self._sound)[:MOST_TEACHERS])
 
     def pair_lists(self) -> Lists:
         teachers = self.teachers

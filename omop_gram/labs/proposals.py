@@ -3,25 +3,47 @@
 import numpy as np
 import pandas as pd
 
-from omop_gram.labs.codes import KEY
+from omop_gram.labs.codes import KEY, Site
 from omop_gram.labs.explanation import explain, reference_deciles, unit_readings
 from omop_gram.labs.ranking import Ranker
 from omop_gram.labs.values import DECILES
 
 RANKS = 5
-CONFIDENT = 0.9  # The chance that the first candidate, or a code that differs from it only in method, is right.
-NO_MATCH = 0.1  # The chance that any candidate shown is right.
+CONFIDENT = 0.97  # The chance that the first candidate, or a code that differs from it only in method, is right.
+CONFIDENT_IF_COMPLETE = 0.94  # When name, unit, specimen and values all agree, or a mapped twin does.
+NO_MATCH = 0.2  # The chance that any candidate shown is right.
+_BATCH = 50_000
 REFERENCE_COLUMNS = [f"reference_{name}" for name in DECILES]
 
 
-def statuses(ranked: pd.DataFrame) -> pd.Series:
-    """By row. However high the probability, a contradiction, or values alone, never make an answer confident."""
+def statuses(site: Site, ranked: pd.DataFrame) -> pd.Series:
+    """By row. No probability is enough on its own: two kinds of evidence must agree, and none may contradict."""
     first = ranked[ranked["rank"] == 1].set_index("row")
-    supported = (first["name"] >= 0.5) | (first["linked family"] >= 0.8)
-    contradicted = first["unit contradicts"] | first["specimen contradicts"]
-    contradicted |= first.compared & (first["same magnitude"] < 0.3)
+    specimen, has_results = site.specimen[first.index], ~np.isnan(site.deciles[first.index, 0])
+    twinned, values_agree = first["linked family"] > 0.8, has_results & (first.closeness > 0.5)
+    # A word that the candidate does not account for may be a specimen or a timing, in a language that we lack.
+    named = (first["name"] >= 0.5) & (first.explained > np.where(values_agree, 0.5, 0.9))
+    measured = first["unit suits"] | first["unit may suit"] | first["needs no unit"] | values_agree
+    doubted = (
+        first["unit contradicts"]
+        | first["specimen contradicts"]
+        | (first.compared & (first["same magnitude"] < 0.3))
+        | (first["explained behind"] > 0.3)
+        | (first["challenge said behind its analyte"] > 0.9)
+        | first["sum dropped"]
+        | (specimen == "body fluid")
+        | ((first["common family"] < 0.1) & ~twinned)
+    )
+    complete = (
+        (first.explained > 0.9)
+        & first["unit suits"]
+        & (specimen != "")
+        & has_results
+        & ((first.closeness > 0.3) | ~first.compared)
+    )
+    likely = first.family_probability >= np.where(complete | twinned, CONFIDENT_IF_COMPLETE, CONFIDENT)
     status = pd.Series("review", first.index)
-    status[(first.family_probability >= CONFIDENT) & supported & ~contradicted] = "confident"
+    status[likely & (named | twinned) & measured & ~doubted] = "confident"
     status[ranked.groupby("row").probability.sum() < NO_MATCH] = "no_match"
     return status
 
@@ -47,8 +69,9 @@ def described(ranker: Ranker, ranked: pd.DataFrame) -> pd.DataFrame:
 def propose(ranker: Ranker, rows: np.ndarray, ranked: pd.DataFrame) -> pd.DataFrame:
     """Five candidates for each row. A row without any keeps one line that says so."""
     site, ranked = ranker.site, ranked[ranked["rank"] <= RANKS]
-    found = described(ranker, ranked).assign(
-        row=ranked.row.to_numpy(), status=ranked.row.map(statuses(ranked)).to_numpy()
+    parts = (described(ranker, ranked.iloc[start : start + _BATCH]) for start in range(0, len(ranked) + 1, _BATCH))
+    found = pd.concat(parts, ignore_index=True).assign(
+        row=ranked.row.to_numpy(), status=ranked.row.map(statuses(site, ranked)).to_numpy()
     )
     empty = np.setdiff1d(rows, ranked.row)
     nothing = (

@@ -17,16 +17,14 @@ KEPT = 12  # Candidates that stay in memory for each code.
 FEWEST_TEACHERS = 20
 # Measures that the statuses, the audit and the explanations read.
 REMEMBERED = (
-    *("name", "of term", "explained", "unit suits", "unit may suit", "unit contradicts", "usual unit"),
+    *("name", "explained", "unit suits", "unit may suit", "unit contradicts"),
     *("specimen contradicts", "closeness", "same magnitude", "compared", "linked concept", "linked family"),
-    *("explained behind", "challenge said behind its analyte", "exact official name behind", "needs no unit"),
-    *("concept used here", "common family", "qualitative", "has challenge", "challenge said"),
+    *("explained behind", "challenge said behind its analyte", "sum dropped", "needs no unit"),
+    *("concept used here", "common family", "qualitative"),
 )
 
 
 class Ranker:
-    """The shipped weights, trained further on the site's mapped codes."""
-
     def __init__(self, knowledge: Knowledge, fitted: Fitted, codes: pd.DataFrame) -> None:
         self.knowledge, self.network = knowledge, fitted.ranker
         self.site = Site(codes, knowledge.names.vocabulary)
@@ -34,15 +32,20 @@ class Ranker:
         self.mapped = mapped = Mapped(knowledge.catalogue, self.site, concept, fitted.pairs)
         self.evidence = Evidence(knowledge, self.site, mapped)
         self._habit = 1 - 0.4 / (1 + len(mapped.rows) / 200)
+
+    def learn(self) -> "Ranker":
+        """Trains the weights further on the site's mapped codes. They are evidence for their neighbours in any case."""
+        mapped = self.mapped
         if len(teachers := mapped.teachers) >= FEWEST_TEACHERS:
             with step("Learning from the mapped codes"):
                 pull = 3 / len(teachers)  # The more a site has mapped, the further it may move from what ships.
                 if len(pairs := mapped.pair_lists()):
-                    mapped.network = fitted.pairs.trained(
+                    mapped.network = mapped.network.trained(
                         pairs, steps=600, rate=0.01, pull=pull / 10, towards_self=True
                     )
                 lists = training_lists(self.evidence, teachers, mapped.concept[teachers])
-                self.network = fitted.ranker.trained(lists, steps=120, rate=0.01, pull=pull, towards_self=True)
+                self.network = self.network.trained(lists, steps=120, rate=0.01, pull=pull, towards_self=True)
+        return self
 
     def rank(self, rows: np.ndarray, *, own_code: bool = True, keeping: np.ndarray | None = None) -> pd.DataFrame:
         """The best candidates of each row, in order.

@@ -114,14 +114,13 @@ def read_names(names: Sequence[str], specimens: Sequence[str], vocabulary: Colle
         found or table.marks.get(text.strip().lower(), "")
         for found, text in zip(specimens_in(specimens), specimens, strict=True)
     ]
-    cutter = Cutter(table.words.union(vocabulary))
+    whole = table.words.union(vocabulary)
+    cutter, stems = Cutter(whole), set(map(stem, whole))
 
     @cache
     def read(words: Phrase, mark: str, column: str, timed: bool) -> Reading:
-        parts = [part for word in words for part in (cutter.cut(word) if (stem(word),) not in table.senses else [word])]
-        parts = [
-            part if part in table.words or part in vocabulary else table.completions.get(part, part) for part in parts
-        ]
+        parts = [part for word in words for part in ([word] if stem(word) in stems else cutter.cut(word))]
+        parts = [part if stem(part) in stems else table.completions.get(part, part) for part in parts]
         written, translated, in_written = _interpret(tuple(map(stem, words)))
         cut, cut_and_translated, in_parts = _interpret(tuple(map(stem, parts)))
         wordings = [written, *translated, cut, *cut_and_translated]

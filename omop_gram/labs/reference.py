@@ -10,7 +10,7 @@ from omop_gram import files
 from omop_gram.errors import InputError
 from omop_gram.labs.arrays import Members, group_max
 from omop_gram.labs.catalogue import Catalogue
-from omop_gram.labs.units import bridges, read_unit
+from omop_gram.labs.units import CONTRADICTS, bridges, read_unit
 from omop_gram.labs.values import DECILES, Nearest, Samples, completed
 
 FORMAT_VERSION = 1
@@ -44,6 +44,8 @@ class Reference:
     def __init__(self, tables: Sequence[pd.DataFrame], catalogue: Catalogue) -> None:
         rows = pd.concat(tables, ignore_index=True)
         rows = rows.assign(concept=catalogue.find(rows.loinc)).query("concept >= 0")
+        # Another site may have taken the mass code for a molar test.
+        rows = rows[catalogue.suitability(rows.concept.to_numpy(), list(map(read_unit, rows.ucum))) != CONTRADICTS]
         self.concept, self.units = rows.concept.to_numpy(), [read_unit(ucum) for ucum in rows.ucum]
         self.frequency = group_max(self.concept, rows.frequency.fillna(0).clip(0, 1).to_numpy(float), len(catalogue))
         ranges = rows[["range_low", "range_high"]].to_numpy(float)

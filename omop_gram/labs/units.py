@@ -2,11 +2,14 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
 from omop_gram.errors import InputError
 from omop_gram.labs import lexicon, ucum
+
+SUITS, MAY_SUIT, UNKNOWN, CONTRADICTS = 2, 1, 0, -1  # How a unit goes with a LOINC property.
 
 _PREFIXES = {
     "k": "k|kilo",
@@ -199,3 +202,10 @@ def bridges(analyte: str) -> dict[str, float]:
 @cache
 def _substances() -> list[dict[str, str]]:
     return lexicon.rows("substances")
+
+
+def suitability(unit: Unit, kinds: Sequence[str]) -> int:
+    if not unit.kind or not kinds:
+        return UNKNOWN
+    found = {reading.kind for reading in unit.readings}
+    return SUITS if kinds[0] in found else MAY_SUIT if found & set(kinds) else CONTRADICTS

@@ -39,7 +39,7 @@ def audit_labs(
     table = local_codes(warehouse, codes)
     if not (table.loinc != "").any():
         raise InputError("No lab code is mapped to LOINC yet, so there is nothing to audit.")
-    ranker = make_ranker(warehouse, table, loinc, reference, fitted)
+    ranker = make_ranker(warehouse, table, loinc, reference, fitted)  # Not trained here: it would learn the faults.
     found = findings(ranker)
     if out:
         files.write_csv(found, out)

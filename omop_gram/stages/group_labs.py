@@ -54,7 +54,7 @@ def group_labs(
     table = local_codes(warehouse, codes)
     answers, lots = table.loinc.to_numpy(object), name_lots(table)
     taught = table.assign(loinc=table.loinc.where(lots >= TEST_SHARE, ""))
-    linker = Linker(make_ranker(warehouse, taught, loinc, reference, fitted))
+    linker = Linker(make_ranker(warehouse, taught, loinc, reference, fitted).learn())
     with step("Comparing the pair models"):
         comparison = compare(linker, answers, lots)
     with step("Grouping codes"):

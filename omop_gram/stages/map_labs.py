@@ -69,7 +69,7 @@ def map_labs(
         if not codes:
             ensure_panels(warehouse)
         table = local_codes(warehouse, codes)
-        ranker = make_ranker(warehouse, table, loinc, reference, fitted)
+        ranker = make_ranker(warehouse, table, loinc, reference, fitted).learn()
         rows = np.flatnonzero(~table.is_mapped & ~table.is_dismissed)
         ranked = _without_rejected(ranker, ranker.rank(rows), ledger.decisions(warehouse))
         if not codes:
