@@ -25,6 +25,7 @@ _SECTIONS = ("extract", "map_labs", "predict_hf", "report")
 @command("demo", access="own")
 @click.option("--folder", type=_FOLDER, default="omop-gram-demo", show_default=True, help="Where its files go.")
 @click.option("--patients", type=click.IntRange(1000, 1_000_000), default=6000, show_default=True)
+@click.option("--seed", type=click.IntRange(0), default=0, help="Another seed gives another hospital.")
 def demo(flags: dict[str, Any], **options: Any) -> Summarised:
     """Generate a synthetic warehouse and run everything on it. Only the --dsn flag sends it elsewhere."""
     return omop_gram.run_demo(**options, **flags)

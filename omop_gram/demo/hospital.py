@@ -15,6 +15,7 @@ VISIT_TYPES = {"outpatient": 0.8, "emergency": 0.1, "inpatient": 0.1}
 
 @dataclass(frozen=True)
 class Hospital:
+    name: str
     people: pd.DataFrame  # person_id, sex, birth_year, start, end, died
     visits: pd.DataFrame  # visit_id, person_id, start, end, visit_type
     diagnoses: pd.DataFrame  # visit_id, person_id, start, vocabulary, code, category, icd9
@@ -35,7 +36,8 @@ def generate(n_patients: int = 6000, *, seed: int = 0, planted_risk: bool = True
     diagnoses = diseases.diagnoses(random, _dated(visits).assign(day=visits.start), courses)
     tests = laboratory.read_tests()
     results = laboratory.results(random, _dated(visits if labs else visits[:0]), tests)
-    return Hospital(_dated(people).drop(columns="age"), _dated(visits), diagnoses, results, tests)
+    name = f"{NAME} of {n_patients} patients, seed {seed}"
+    return Hospital(name, _dated(people).drop(columns="age"), _dated(visits), diagnoses, results, tests)
 
 
 def _people(random: np.random.Generator, count: int) -> pd.DataFrame:

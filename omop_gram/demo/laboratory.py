@@ -15,7 +15,9 @@ def read_tests() -> pd.DataFrame:
 
 def results(random: np.random.Generator, visits: pd.DataFrame, tests: pd.DataFrame) -> pd.DataFrame:
     panels = tests.panel.dropna().unique()
-    visit, panel = np.nonzero(random.random((len(visits), len(panels))) < SHARE_OF_VISITS * 0.75 ** np.arange(len(panels)))
+    visit, panel = np.nonzero(
+        random.random((len(visits), len(panels))) < SHARE_OF_VISITS * 0.75 ** np.arange(len(panels))
+    )
     minutes = pd.to_timedelta(random.normal(11 * 60, 240, len(visit)).astype(int) % (24 * 60), "min")
     drawn = visits.iloc[visit]
     drawn = drawn[["visit_id", "person_id"]].assign(taken_at=drawn.start + minutes, panel=panels[panel])

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.demo import vocabulary
-from omop_gram.demo.hospital import NAME, Hospital
+from omop_gram.demo.hospital import Hospital
 
 Tables = dict[str, pd.DataFrame]
 
@@ -63,7 +63,7 @@ def as_omop(hospital: Hospital, coding: Literal["icd", "snomed"] = "icd") -> Tab
             "unit_source_value": labs.unit,
             "value_source_value": labs.text,
         },
-        "cdm_source": {"cdm_source_name": [NAME], "cdm_version": "5.4"},
+        "cdm_source": {"cdm_source_name": [hospital.name], "cdm_version": "5.4"},
     }
     return {name: pd.DataFrame(columns) for name, columns in tables.items()} | vocabulary.tables(terms, loinc)
 

@@ -13,7 +13,6 @@ from omop_gram.progress import step
 from omop_gram.settings import FILE, Settings
 from omop_gram.stages.map_labs import MappedLabs
 from omop_gram.stages.predict_hf import Predicted
-from omop_gram.stages.write_report import is_demo
 from omop_gram.warehouse import Warehouse, tables
 from omop_gram.warehouse.results import RUN
 
@@ -47,7 +46,9 @@ class Demonstrated:
         }
 
 
-def run_demo(folder: str | Path = "omop-gram-demo", *, patients: int = 6000, **settings: str) -> Demonstrated:
+def run_demo(
+    folder: str | Path = "omop-gram-demo", *, patients: int = 6000, seed: int = 0, **settings: str
+) -> Demonstrated:
     """Only a `dsn` given here is used: one from the environment or the settings file may well be production's."""
     folder = Path(folder).resolve()
     chosen = Settings(**settings)
@@ -56,9 +57,9 @@ def run_demo(folder: str | Path = "omop-gram-demo", *, patients: int = 6000, **s
         folder.mkdir(parents=True, exist_ok=True)
         chosen = replace(chosen, dsn=f"duckdb:///{folder / 'warehouse.duckdb'}")
     with Warehouse(chosen) as warehouse, tempfile.TemporaryDirectory() as exports:
-        _refuse_if_in_use(warehouse, patients)
         with step(f"Generating {patients:,} synthetic patients"):
-            hospital = synthetic.generate(patients)
+            hospital = synthetic.generate(patients, seed=seed)
+            _refuse_if_in_use(warehouse, hospital.name)
             synthetic.export(synthetic.as_omop(hospital), Path(exports))
             write_csv(hospital.dictionary, folder / "dictionary.csv")
         omop_gram.load(warehouse, exports)
@@ -72,13 +73,10 @@ def run_demo(folder: str | Path = "omop-gram-demo", *, patients: int = 6000, **s
     return Demonstrated(folder, mapped, predicted, report.path)
 
 
-def _refuse_if_in_use(warehouse: Warehouse, patients: int) -> None:
+def _refuse_if_in_use(warehouse: Warehouse, name: str) -> None:
     """The same demo again changes no row. Anything else must not be mixed with it."""
-    if is_demo(warehouse):
-        is_in_use = warehouse.count("common/row_count", table=warehouse.table("person")) != patients
-    else:
-        is_in_use = any(map(warehouse.has, tables.KNOWN)) or len(warehouse.results.read(RUN, status="done")) > 0
-    if is_in_use:
+    is_in_use = any(map(warehouse.has, tables.KNOWN)) or len(warehouse.results.read(RUN, status="done"))
+    if is_in_use and warehouse.source_name() != name:
         raise InputError(
             f"{warehouse.db.location} already holds other data or results, and the demo will not add to them. "
             "Choose another --folder, an empty database, or new schemas with --cdm-schema and --results-schema."

@@ -43,7 +43,7 @@ def write_report(warehouse: Warehouse, out: str | Path | None = None, *, drift: 
                 "layout": {"omop": "OMOP", "i2b2": "i2b2"}[warehouse.layout],
                 "written_at": f"{now():%Y-%m-%d %H:%M}",
                 "version": version("omop-gram"),
-                "is_synthetic": is_demo(warehouse),
+                "is_synthetic": warehouse.source_name().startswith(demo.NAME),
             },
             labs=_labs(warehouse)
             if "labs" in available_parts(warehouse)
@@ -63,10 +63,6 @@ def write_report(warehouse: Warehouse, out: str | Path | None = None, *, drift: 
         with step("Drawing the report"):
             write_overview(overview, path)
     return Reported(path, overview)
-
-
-def is_demo(warehouse: Warehouse) -> bool:
-    return bool(warehouse.count("omop/source_count", name=demo.NAME))
 
 
 def last_predictions(warehouse: Warehouse) -> pd.DataFrame:

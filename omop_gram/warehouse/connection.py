@@ -81,6 +81,9 @@ class Warehouse:
         has_omop_records = self.has("condition_occurrence") or self.has("measurement")
         return "i2b2" if not has_omop_records and any(map(self.has, tables.I2B2)) else "omop"
 
+    def source_name(self) -> str:
+        return self.query("omop/source_name", pa.schema([("source_name", pa.string())]))["source_name"][0].as_py()
+
     def table(self, name: str) -> TableName:
         """Where a table is, or would be made."""
         if name.lower() in self._catalog:
