@@ -104,7 +104,7 @@ def _performance(metrics: pd.DataFrame) -> dict[str, pd.DataFrame] | None:
 
 
 def _charts(overview: Overview) -> dict[str, str]:
-    charts = {}
+    charts: dict[str, str] = {}
     if is_large(overview.metrics).any():
         ours = overview.card.value[overview.card.item == "model"]
         points = overview.curves.assign(is_baseline=~overview.curves.model.isin(ours))

@@ -16,7 +16,7 @@ from omop_gram.report import small_cells
 
 _GUIDE: dict[str, Any] = {"color": "#9aa4b2", "linestyle": ":", "linewidth": 1}
 _STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": mpl.rcsetup.cycler(color=["#1d5fc4", "#e08a00", "#2a9d6a", "#8e5bbf"]),
+    "axes.prop_cycle": "cycler(color=['#1d5fc4', '#e08a00', '#2a9d6a', '#8e5bbf'])",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "font.size": 9,
