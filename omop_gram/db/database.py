@@ -5,7 +5,7 @@ import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -55,6 +55,10 @@ class Database(ABC):
 
     @abstractmethod
     def close(self) -> None: ...
+
+    def few_groups(self) -> AbstractContextManager[None]:
+        """Tells the planner that a GROUP BY of many columns has few groups, because they go together."""
+        return nullcontext()
 
     def render(self, statement: str, /, **parameters: Any) -> Sql:
         return statement if isinstance(statement, Sql) else render(statement, engine=self.engine, **parameters)

@@ -104,6 +104,13 @@ class PostgreSQL(Database):
             yield
 
     @contextmanager
+    def few_groups(self) -> Iterator[None]:
+        with self.transaction():
+            self._execute("SET LOCAL enable_sort = off")
+            yield
+            self._execute("SET LOCAL enable_sort = DEFAULT")
+
+    @contextmanager
     def lock(self, name: str) -> Iterator[None]:
         key = zlib.crc32(f"omop-gram {name}".encode())
         with self.transaction():

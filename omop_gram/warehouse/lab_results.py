@@ -97,7 +97,8 @@ class LabResults:
 
     @cached_property
     def _counted(self) -> pd.DataFrame:
-        counted = as_frame(self._query("result_count", _RESULT_COUNT, kinds=_KINDS))
+        with self.warehouse.db.few_groups():
+            counted = as_frame(self._query("result_count", _RESULT_COUNT, kinds=_KINDS))
         counted = counted.assign(test_key=counted.test_key.fillna(0).astype(int))  # Only rows without a code lack it.
         counted[_OF_EXACT] = counted[_OF_EXACT].where(counted.kind == _KINDS.index("n_results"), 0, axis=0)
         return counted.assign(**{kind: counted.n_rows * (counted.kind == n) for n, kind in enumerate(_KINDS)})

@@ -8,12 +8,13 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
 import omop_gram
 from omop_gram import InputError, OmopGramError, UnreachableError
-from omop_gram.db import Sql, TableName, open_database
+from omop_gram.db import TableName, open_database
 from tests.support import sql, write_rows
 
 NUMBERS = pa.schema([("n", pa.int64())])
@@ -102,17 +103,6 @@ def test_a_table_that_others_laid_out_keeps_its_files_and_types(spark_server, sp
     assert numbers(spark_dsn, "t") == [1, 1, 1]
 
 
-def test_a_transaction_that_fails_changes_nothing(spark_dsn):
-    with closing(open_database(spark_dsn)) as db:
-        db.create(old := table("default", "old"), NUMBERS)
-        with pytest.raises(OmopGramError, match="no_such_table"), db.transaction():  # noqa: PT012
-            db.create(table("default", "new"), NUMBERS)
-            db.insert(old, pa.table([[1]], NUMBERS))
-            assert db.count("common/row_count", table=old) == 1
-            db.count(Sql("SELECT n FROM no_such_table"))
-        assert (list(db.tables(old.schema)), db.count("common/row_count", table=old)) == ([old], 0)
-
-
 @pytest.mark.pitfall(17)
 def test_zoned_times_are_read_in_the_sessions_zone_and_its_settings_stay(spark_server, spark_dsn):
     spark_server.session.sql(
@@ -124,6 +114,16 @@ def test_zoned_times_are_read_in_the_sessions_zone_and_its_settings_stay(spark_s
     assert labs[["code", "mean", "n_day", "n_night"]].to_numpy().tolist() == [["K", 4.5, 1, 0]]
     assert spark_server.session.conf.get("spark.sql.variable.substitute") == "true"
     assert names(spark_server, "default") == {"measurement"}
+
+
+def test_the_whole_job_gives_the_same_proposals_and_risks_as_on_duckdb(spark_dsn):
+    here, there = (
+        omop_gram.run_demo(name, patients=800, **dsn) for name, dsn in [("a", {}), ("b", {"dsn": spark_dsn})]
+    )
+    pd.testing.assert_frame_equal(here.mapped.candidates, there.mapped.candidates, rtol=1e-4)
+    risks = dict(sql(spark_dsn, "SELECT person_id, risk FROM omop_gram.hf_prediction"))
+    assert risks == pytest.approx(here.predicted.predictions.set_index("person_id").risk.to_dict(), rel=1e-4)
+    assert there.report.stat().st_size == pytest.approx(here.report.stat().st_size, rel=0.05)
 
 
 def test_another_folder_than_the_running_sessions_is_refused(spark_dsn):
@@ -151,4 +151,4 @@ def test_a_local_warehouse_outlives_the_command_that_made_it():
         return json.loads(done.stdout)
 
     run("load", write_rows(Path("measurement.csv"), [{"measurement_source_value": "K", "value_as_number": 4}]))
-    assert run("extract", "--only", "labs")["tables"] == {"lab_aggregate": 1}
+    assert run("check")["coverage"] == {"measurements_mapped": 0}

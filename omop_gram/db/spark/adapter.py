@@ -108,7 +108,7 @@ class Spark(Database):
                 case exp.Analyze(), _:
                     pass  # Spark plans by the sizes that it sees while it runs.
                 case _:
-                    self._session.sql(dialects.written(statement, self.engine))
+                    self._run(statement)
 
     def _create(self, statement: exp.Expr) -> None:
         table = self._name(statement.this.find(exp.Table))
@@ -157,7 +157,7 @@ class Spark(Database):
         version = self._version(table)
         added = dialects.written(exp.cast(exp.null(), column.kind).as_(column.this), self.engine)
         if not version.is_new:
-            self._session.sql(dialects.written(statement.copy(), self.engine))
+            self._run(statement)
         self._versions[table] = replace(version, rows=version.rows.selectExpr("*", added))
 
     def _version(self, table: TableName) -> Version:
@@ -168,14 +168,24 @@ class Spark(Database):
 
     def _read(self, query: exp.Expr) -> DataFrame:
         query = query.copy()
-        views: dict[TableName, str] = {}
-        for table in list(query.find_all(exp.Table)):
-            if (name := self._name(table)) in self._versions:
-                view = views.setdefault(name, f"omop_gram_{uuid.uuid4().hex}")
+        tables = list(query.find_all(exp.Table))
+        views = {name: _view(self._versions[name].rows) for name in self._versions.keys() & map(self._name, tables)}
+        for table in tables:
+            if view := views.get(self._name(table)):
                 table.replace(exp.table_(view, alias=table.alias_or_name))
-        for name, view in views.items():
-            self._versions[name].rows.createTempView(view)
-        return self._session.sql(dialects.written(query, self.engine))
+        # Spark would compute a WITH query anew wherever it is used. PostgreSQL and DuckDB compute it once.
+        steps = query.ctes if isinstance(query, exp.Query) else []
+        for number, step in enumerate(steps):
+            if sum(table.name == step.alias and not table.db for table in tables) > 1:
+                rows = step.this.copy()
+                rows.set(
+                    "with_", exp.With(expressions=[earlier.copy() for earlier in steps[:number]]) if number else None
+                )
+                step.set("this", exp.select("*").from_(_view(self._run(rows).localCheckpoint())))
+        return self._run(query)
+
+    def _run(self, statement: exp.Expr) -> DataFrame:
+        return self._session.sql(dialects.written(statement, self.engine))
 
     def _name(self, table: exp.Table) -> TableName:
         return self._resolved(*(part.name for part in table.parts))
@@ -258,6 +268,11 @@ class Spark(Database):
         self._versions.clear()
         if self._is_remote:
             self._session.stop()
+
+
+def _view(rows: DataFrame) -> str:
+    rows.createTempView(name := f"view_{uuid.uuid4().hex}")
+    return name
 
 
 def _type(declared: pa.DataType) -> str:

@@ -1,0 +1,92 @@
+"""What every adapter promises, and how DSNs are read."""
+
+import datetime as dt
+from contextlib import closing
+
+import pyarrow as pa
+import pytest
+
+from omop_gram import InputError, OmopGramError, UnreachableError
+from omop_gram.db import Sql, TableName, open_database
+from omop_gram.db.duckdb import MEMORY_BYTES
+from omop_gram.warehouse.schemas import columns
+
+SCHEMA = columns(
+    text="text", integer="id", number="x", flag="yes", date="day", moment="at", integers="ns", numbers="xs"
+)
+ROWS = [
+    [
+        'it\'s \\ "µ" %s :a ${b}\n--',
+        2**63 - 1,
+        0.1 + 0.2,
+        True,
+        dt.date(1899, 1, 1),
+        dt.datetime(2210, 3, 29, 2, 30, 0, 1),
+    ],
+    ["", -(2**53) - 1, 1e-300, False, dt.date(2099, 12, 31), dt.datetime(1969, 12, 31, 23, 59, 59)],
+    [None, 0, None, None, None, None],
+]
+LISTS = [[[1, 2**62], [0.1, 1e-20]], [[], []], [None, None]]
+
+
+@pytest.mark.pitfall(2, 4, 43)
+@pytest.mark.parametrize("engine", ["duckdb", "postgres", "generic", "spark", "connect"])
+def test_values_come_back_as_they_went_in(dsn):
+    rows = pa.Table.from_pylist(
+        [dict(zip(SCHEMA.names, a + b, strict=True)) for a, b in zip(ROWS, LISTS, strict=True)], SCHEMA
+    )
+    with closing(open_database(dsn)) as db:
+        db.create(table := TableName(db.default_schema, "kept"), SCHEMA)
+        db.insert(table, rows)
+        found = db.query("common/select_rows", SCHEMA, table=table, columns=SCHEMA.names, where={})
+        assert found.sort_by("id") == rows.sort_by("id")
+        where = {"text": ROWS[0][0], "day": ROWS[0][4], "at": ROWS[0][5]}
+        assert db.query("common/select_rows", SCHEMA, table=table, columns=SCHEMA.names, where=where) == rows[:1]
+
+
+@pytest.mark.parametrize("engine", ["duckdb", "postgres", "generic", "spark"])
+def test_a_failed_transaction_changes_nothing_and_its_error_quotes_no_value(dsn):
+    with closing(open_database(dsn)) as db:
+        db.create(table := TableName(db.default_schema, "kept"), columns(text="text"))
+        with pytest.raises(OmopGramError) as failure, db.transaction():  # noqa: PT012
+            db.create(TableName(db.default_schema, "other"), columns(text="text"))
+            db.insert(table, pa.table({"text": ["Private"]}))
+            assert db.count("common/row_count", table=table) == 1
+            db.count(Sql(f'SELECT CAST("text" AS BIGINT) AS n FROM "{table.schema[-1]}".kept'))
+        assert "Private" not in str(failure.value)
+        assert (list(db.tables(table.schema)), db.count("common/row_count", table=table)) == ([table], 0)
+
+
+@pytest.mark.pitfall(9)
+@pytest.mark.parametrize("engine", ["generic", "spark"])
+def test_a_file_lock_keeps_a_second_run_out(dsn, monkeypatch):
+    monkeypatch.setattr("omop_gram.db.file_lock.WAIT_SECONDS", 0.1)
+    with closing(open_database(dsn)) as first, closing(open_database(dsn)) as second:
+        with first.lock("ours"), second.lock("another"), pytest.raises(UnreachableError, match="using ours"):
+            second.lock("ours").__enter__()
+        with second.lock("ours"):
+            pass
+
+
+def test_duckdbs_memory_is_bounded_unless_the_dsn_says_otherwise():
+    def limit(query):
+        with closing(open_database(f"duckdb:///:memory:?threads=2{query}")) as db:
+            return db.count(Sql("SELECT parse_formatted_bytes(current_setting('memory_limit')) AS n"))
+
+    assert limit("") <= MEMORY_BYTES
+    assert limit("&memory_limit=50GB") == pytest.approx(50e9, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        ("duckdb:///:memory:?memory=1GB", "not memory"),
+        ("duckdb:///:memory:?memory_limit=plenty", "memory_limit is not valid"),
+        ("sqlite:///warehouse.db", "sqlite, is not supported"),
+        ("nothing://user:secret@127.0.0.1/db", "no driver for nothing"),
+    ],
+)
+def test_a_dsn_that_cannot_work_says_why(url, message):
+    with pytest.raises(InputError, match=message) as refusal:
+        open_database(url)
+    assert "secret" not in str(refusal.value)
