@@ -1,7 +1,5 @@
 """Batches without padding, which hold only the codes and ancestors that they use."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 
@@ -30,6 +28,7 @@ class Batch:
     """Histories, longest first, with their visits packed by time: every first visit, then every second..."""
 
     def __init__(self, sequences: Sequences, ancestors: Ragged, rows: np.ndarray, device: torch.device) -> None:
+        self.device = device
         self.rows = rows[np.argsort(-sequences.lengths[rows], kind="stable")]
         lengths = sequences.lengths[self.rows]
         sizes = np.searchsorted(-lengths, -np.arange(lengths[0]))
@@ -43,8 +42,11 @@ class Batch:
         codes, local = _renumber(self.entries.values)
         self.codes = Codes(ancestors.take(codes), device)
         self.codes_of_visit = Pattern(Ragged(self.entries.offsets, local), len(codes), device)
-        self.visit_context = torch.from_numpy(sequences.visit_context[self.visits]).to(device, non_blocking=True)
-        self.context = torch.from_numpy(sequences.context[self.rows]).to(device, non_blocking=True)
+        self.visit_context = self.numbers(sequences.visit_context[self.visits])
+        self.context = self.numbers(sequences.context[self.rows])
+
+    def numbers(self, array: np.ndarray) -> torch.Tensor:
+        return torch.from_numpy(array.astype(np.float32)).to(self.device, non_blocking=True)
 
 
 def _renumber(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -53,11 +55,10 @@ def _renumber(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(present), (np.cumsum(present) - 1)[values]
 
 
-def shuffled_rows(lengths: np.ndarray, size: int, random: np.random.Generator) -> Iterator[np.ndarray]:
-    """Batches in random order. Each holds similar lengths, since the GRU takes as many steps as the longest."""
+def similar_rows(lengths: np.ndarray, size: int, random: np.random.Generator) -> list[np.ndarray]:
+    """Batches of similar lengths, since the GRU takes as many steps as the longest."""
     order = np.argsort(lengths * random.uniform(0.8, 1.25, len(lengths)))
-    for start in random.permutation(np.arange(0, len(order), size)):
-        yield order[start : start + size]
+    return np.array_split(order, -(-len(order) // size))
 
 
 def ordered_rows(lengths: np.ndarray) -> list[np.ndarray]:

@@ -8,7 +8,7 @@ from omop_gram.gram.arrays import Ragged
 from omop_gram.gram.sparse import Bags, indices
 from omop_gram.gram.training import best_device
 
-STEPS = 40
+STEPS = 25
 RATE = 0.15
 SPREAD = 0.12
 MOST_PAIRS = 3_000_000

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from omop_gram.gram.arithmetic import Tanh, linear, product_type
 from omop_gram.gram.batches import Batch, Codes
 from omop_gram.gram.gru import PackedGru
 from omop_gram.gram.settings import Settings
@@ -17,9 +18,10 @@ class Attention(nn.Module):
         self.ancestor = nn.Linear(embedding, width, bias=False)
         self.u = nn.Parameter(torch.empty(width).uniform_(-(width**-0.5), width**-0.5))
 
-    def forward(self, basic: Tensor, codes: Codes) -> Tensor:  # (nodes, embedding) -> (pairs,)
-        halves = torch.cat([self.child(basic.index_select(0, codes.own_node)), self.ancestor(basic)])
-        scores = codes.halves_of_pair.sum(halves).tanh_() @ self.u
+    def forward(self, basic: Tensor, codes: Codes, low: torch.dtype | None) -> Tensor:  # (nodes, embedding) -> (pairs,)
+        children = linear(basic.index_select(0, codes.own_node), self.child.weight, self.child.bias, low)
+        halves = torch.cat([children, linear(basic, self.ancestor.weight, None, low)])
+        scores = Tanh.apply(codes.halves_of_pair.sum(halves)) @ self.u
         zeros = scores.new_zeros(len(codes.own_node))
         highest = zeros.scatter_reduce(0, codes.pair_code, scores.detach(), "amax", include_self=False)
         weights = (scores - highest.index_select(0, codes.pair_code)).exp()
@@ -42,13 +44,13 @@ class Gram(nn.Module):
     def represent(self, codes: Codes) -> tuple[Tensor, Tensor | None]:
         """Each code's g (codes, embedding), and its attention on itself and its ancestors (pairs,)."""
         basic = self.basic.index_select(0, codes.nodes)
-        attention = self.attention(basic, codes) if self.attention else None
+        attention = self.attention(basic, codes, self._low) if self.attention else None
         return codes.pairs_of_code.sum(basic, attention), attention
 
     def states(self, batch: Batch, presence: Tensor | None = None) -> Tensor:
         """(visits, hidden). `presence` scales each code of each visit, so that its gradient explains the output."""
-        visits = batch.codes_of_visit.sum(self.represent(batch.codes)[0], presence).tanh_()
-        return self.gru.states(_beside(visits, batch.visit_context), batch.sizes)
+        visits = Tanh.apply(batch.codes_of_visit.sum(self.represent(batch.codes)[0], presence))
+        return self.gru.states(_beside(visits, batch.visit_context), batch.sizes, self._low)
 
     def after_last_visit(self, batch: Batch, presence: Tensor | None = None) -> Tensor:
         """Logits (histories, outputs)."""
@@ -59,7 +61,12 @@ class Gram(nn.Module):
 
     def after_each_visit(self, batch: Batch) -> Tensor:
         """Logits (visits, outputs). A history's own context has no place here: it describes the last visit."""
-        return self.output(self._dropped(self.states(batch)))
+        return linear(self._dropped(self.states(batch)), self.output.weight, self.output.bias, self._low)
+
+    @property
+    def _low(self) -> torch.dtype | None:
+        """Training may round its products. Scoring never does."""
+        return product_type(self.device, self.gru.hidden_size) if self.training else None
 
     def _dropped(self, states: Tensor) -> Tensor:
         if not self.training:

@@ -29,7 +29,7 @@ class Optimiser:
 
 
 class _Group:
-    def __init__(self, values: list[Tensor], decay: float, settings: Settings) -> None:
+    def __init__(self, values: list, decay: float, settings: Settings) -> None:
         self.values, self.decay, self.settings = values, decay, settings
         self.moments = [[torch.zeros_like(value) for value in values] for _ in range(2)]
         self.steps = [torch.zeros((), device=value.device) for value in values]

@@ -1,16 +1,20 @@
 """What the network is trained to predict."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from omop_gram.gram.arrays import Ragged, Sequences, offsets_of
 from omop_gram.gram.batches import Batch
 from omop_gram.gram.network import Gram
 from omop_gram.gram.sparse import indices
+
+Loss = Callable[[Gram], Tensor]  # of one batch, whose arrays are all on the device already
 
 
 def starting_logit(labels: np.ndarray) -> float:
@@ -43,16 +47,19 @@ class Outcome:
         run = np.searchsorted(self.runs.starts, self.sequences.starts)
         return Ragged(offsets_of(np.bincount(run)), np.argsort(run, kind="stable"))
 
-    def loss(self, network: Gram, batch: Batch) -> Tensor:
+    def loss(self, batch: Batch) -> Loss:
         """Scaled so that its mean over runs is the mean over histories."""
         histories = self._histories_of_run.take(batch.rows)
         rows = histories.values
-        last = indices(batch.first_at[self.sequences.lengths[rows] - 1] + histories.owners, network.device)
-        context = torch.from_numpy(self.sequences.context[rows]).to(network.device, non_blocking=True)
-        logits = network.after(network.states(batch).index_select(0, last), context)[:, 0]
-        labels = torch.from_numpy(self.labels[rows]).to(logits, non_blocking=True)
-        total = torch.nn.functional.binary_cross_entropy_with_logits(logits, labels, reduction="sum")
-        return total * (len(self.runs) / len(self.sequences) / len(batch.rows))
+        last = indices(batch.first_at[self.sequences.lengths[rows] - 1] + histories.owners, batch.device)
+        context, labels = batch.numbers(self.sequences.context[rows]), batch.numbers(self.labels[rows])
+        scale = len(self.runs) / len(self.sequences) / len(batch.rows)
+
+        def loss_of(network: Gram) -> Tensor:
+            logits = network.after(network.states(batch).index_select(0, last), context)[:, 0]
+            return scale * binary_cross_entropy_with_logits(logits, labels.to(logits.dtype), reduction="sum")
+
+        return loss_of
 
 
 @dataclass(frozen=True)
@@ -77,16 +84,21 @@ class NextVisit:
         logarithms = np.log(self.label_counts() + 0.5)
         return logarithms - logarithms.mean()
 
-    def loss(self, network: Gram, batch: Batch) -> Tensor:
+    def loss(self, batch: Batch) -> Loss:
         """Binary cross-entropy of the softmax, averaged over a history's visits and then over histories."""
-        log_present = network.after_each_visit(batch).log_softmax(1)
-        log_absent = (log_present.exp() * -(1 - torch.finfo(log_present.dtype).eps)).log1p()  # finite at certainty
         shares = 1 / (self.sequences.lengths[batch.rows][batch.history] * len(batch.rows))
-        weights = torch.from_numpy(shares).to(log_present, non_blocking=True)
         labels = self.labels.take(batch.visits + 1)
-        visit, label = indices(labels.owners, network.device), indices(labels.values, network.device)
-        corrections = log_present[visit, label] - log_absent[visit, label]
-        return -(log_absent.sum(1) @ weights + corrections @ weights[visit])
+        present = indices(labels.owners * self.outputs + labels.values, batch.device)
+        of_visit, of_label = batch.numbers(shares), batch.numbers(shares[labels.owners])
+
+        def loss_of(network: Gram) -> Tensor:
+            log_present = network.after_each_visit(batch).log_softmax(1)
+            below_one = 1 - torch.finfo(log_present.dtype).eps  # which keeps the loss finite at certainty
+            log_absent = (log_present.exp() * -below_one).log1p()
+            corrections = (log_present - log_absent).view(-1).index_select(0, present)
+            return -((log_absent.sum(1) * of_visit).sum() + (corrections * of_label).sum())
+
+        return loss_of
 
 
 Task = Outcome | NextVisit

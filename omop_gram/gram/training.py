@@ -10,15 +10,16 @@ import numpy as np
 import torch
 
 from omop_gram.errors import OmopGramError
+from omop_gram.gram.arithmetic import tuned_for_training
 from omop_gram.gram.arrays import Ragged
-from omop_gram.gram.batches import Batch, ordered_rows, shuffled_rows
+from omop_gram.gram.batches import Batch, ordered_rows, similar_rows
 from omop_gram.gram.checkpoint import Checkpoint
 from omop_gram.gram.network import Gram
 from omop_gram.gram.optimiser import Optimiser
 from omop_gram.gram.settings import Settings
-from omop_gram.gram.tasks import Task
+from omop_gram.gram.tasks import Loss, Task
 
-_WIDE = 100
+_RESIDENT_VISITS = 1_000_000  # up to which a CPU keeps its prepared batches, as a GPU always does
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ class Trainer:
             network.basic[0] = 0  # Node 0 is for codes that cannot be read, which training may never meet.
         self.network = network.to(best_device()).eval()
         self._optimiser = Optimiser(self.network, settings)
+        self._rows = similar_rows(task.runs.lengths, settings.batch, np.random.default_rng(seed))
+        self._keeps_batches = self.network.device.type == "cuda" or task.runs.lengths.sum() <= _RESIDENT_VISITS
+        self._resident: dict[int, Loss] = {}
 
     def fit(self, validation: Task, checkpoints: Path | None = None) -> list[Epoch]:
         """Trains until the validation loss stops falling, and leaves the network as it was at its best.
@@ -69,25 +73,28 @@ class Trainer:
         return [Epoch(*pair) for pair in losses]
 
     def epoch(self, number: int = 0) -> float:
-        """One pass over the training histories. Returns their mean loss."""
+        """One pass over the training histories, with no wait for the device within it. Returns their mean loss."""
         self.network.train()
         total = torch.zeros((), device=self.network.device)
         random = np.random.default_rng([self.seed, number])
-        with _seeded(int(random.integers(2**62))), _fast_arithmetic(self.settings):
-            for rows in shuffled_rows(self.task.runs.lengths, self.settings.batch, random):
-                loss = self._batch_loss(self.task, rows)
+        with _seeded(int(random.integers(2**62))), tuned_for_training(self.network.device, self.settings.hidden):
+            for batch in random.permutation(len(self._rows)).tolist():
+                loss_of = self._resident.get(batch) or self._prepared(self.task, self._rows[batch])
+                if self._keeps_batches:
+                    self._resident[batch] = loss_of
+                loss = loss_of(self.network)
                 self._optimiser.step(loss)
-                total += loss.detach() * len(rows)
+                total += loss.detach() * len(self._rows[batch])
         self.network.eval()
         return _finite(total.item() / len(self.task.runs))
 
     @torch.no_grad()
     def loss(self, task: Task) -> float:
-        total = sum(self._batch_loss(task, rows) * len(rows) for rows in ordered_rows(task.runs.lengths))
+        total = sum(self._prepared(task, rows)(self.network) * len(rows) for rows in ordered_rows(task.runs.lengths))
         return _finite(float(total) / len(task.runs))
 
-    def _batch_loss(self, task: Task, rows: np.ndarray) -> torch.Tensor:
-        return task.loss(self.network, Batch(task.runs, self.ancestors, rows, self.network.device))
+    def _prepared(self, task: Task, rows: np.ndarray) -> Loss:
+        return task.loss(Batch(task.runs, self.ancestors, rows, self.network.device))
 
 
 def _since_best(losses: list[tuple[float, float]]) -> int:
@@ -105,26 +112,6 @@ def _seeded(seed: int) -> Iterator[None]:
     with torch.random.fork_rng(devices=range(torch.cuda.device_count())):
         torch.manual_seed(seed)
         yield
-
-
-@contextmanager
-def _fast_arithmetic(settings: Settings) -> Iterator[None]:
-    """No denormals, which L2 breeds and CPUs crawl on.
-
-    Wide networks multiply in bfloat16 where the hardware can. Narrow ones are fastest as they are, on one thread.
-    """
-    precision, threads = torch.get_float32_matmul_precision(), torch.get_num_threads()
-    if settings.hidden >= _WIDE:
-        torch.set_float32_matmul_precision("medium")
-    else:
-        torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_flush_denormal(False)
-        torch.set_num_threads(threads)
-        torch.set_float32_matmul_precision(precision)
 
 
 def _finite(loss: float) -> float:

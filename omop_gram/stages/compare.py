@@ -63,7 +63,7 @@ def compare(
             study = Study(read_site(warehouse, hierarchy, chosen).source, designed, seed)
             cases = study.training.labels.sum()
             shares = shares or [share for share in SHARES if share * cases >= LEAST_TO_TRAIN]
-            tables["hf"] = compare_models(outcome_trial(study, settings), set(shares), repeats)
+            tables["hf"] = compare_models(outcome_trial(study, settings), list(set(shares)), repeats)
         if task != "hf":
             settings = {method: named(method, preset, members=1, max_epochs=max_epochs) for method in methods}
             trial = next_visit_trial(next_visit_study(warehouse, hierarchy, seed)[0], settings)

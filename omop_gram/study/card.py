@@ -20,7 +20,7 @@ def model_card(
     window = f"Days {design.gap_days + 1} to {design.gap_days + design.horizon_days} after the index date"
     deaths = "are left out" if design.deaths == "exclude" else "stay in, as non-cases unless the outcome came first"
     context = f"; {', '.join(name for name in CONTEXT if name != 'age unknown')}; each visit's type and interval"
-    sections = {
+    sections: dict[str, dict] = {
         "Data": {
             "source": data,
             "study": "Development and internal validation" if training else "Validation of a saved model",

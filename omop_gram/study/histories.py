@@ -8,8 +8,10 @@ import pandas as pd
 from omop_gram.gram.arrays import Ragged, Sequences, blocks, offsets_of, ranges
 from omop_gram.study.records import VISIT_TYPES, YEAR, Records
 
-CONTEXT = ("age", "female", "male", "age unknown", "age squared", "visits", "recent visits", "recent stays")
-CONTEXT += ("recent emergencies", "days since the last visit", "days since the first visit")
+CONTEXT = (
+    *("age", "female", "male", "age unknown", "age squared", "visits", "recent visits", "recent stays"),
+    *("recent emergencies", "days since the last visit", "days since the first visit"),
+)
 AGE_AND_SEX = slice(4)
 _BLOCK = 2_000_000  # diagnoses decoded at a time
 

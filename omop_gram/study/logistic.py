@@ -8,7 +8,7 @@ from scipy import optimize, sparse, special
 from omop_gram.gram.tasks import starting_logit
 from omop_gram.study.splits import Fold
 
-_PENALTIES = 1000 / np.sqrt(10) ** np.arange(8)  # strongest first
+_PENALTIES = 10_000 / np.sqrt(10) ** np.arange(10)  # strongest first
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,10 @@ def tuned_ridge(features: sparse.csr_array, labels: np.ndarray, folds: list[Fold
             fits[number] = _ridge(known, answers, penalty, fits[number])
             held_out[held] = logits_of(unknown, fits[number])
         loss = log_loss(held_out[validated], labels[validated])
-        if loss >= best[0]:
+        if loss < best[0]:
+            best = loss, penalty, held_out
+        elif loss > best[0] * 1.001:
             break
-        best = loss, penalty, held_out
     return Tuned(_ridge(features, labels, best[1], np.mean(fits, 0)), best[2])
 
 

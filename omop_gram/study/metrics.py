@@ -93,7 +93,9 @@ def evaluate(
         for (model, metric), found in values.items():
             found.append(getattr(scored[model], metric)(counts))
     ours, *others = risks
-    values |= {(other, "auroc_lead"): np.subtract(values[ours, "auroc"], values[other, "auroc"]) for other in others}
+    values |= {
+        (other, "auroc_lead"): np.subtract(values[ours, "auroc"], values[other, "auroc"]).tolist() for other in others
+    }
     rows = [{"model": model, "metric": metric, **interval(found)} for (model, metric), found in values.items()]
     return pd.DataFrame(rows).assign(n_entries=len(labels), n_people=len(np.unique(person_ids)), n_cases=labels.sum())
 

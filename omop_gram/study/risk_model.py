@@ -20,6 +20,7 @@ from omop_gram.study.vocabulary import Coded, presence
 
 LINEAR_ROWS = 100_000  # the most that a linear model or a baseline is fitted on, which bounds their memory
 _LEAST_SLOPE = 0.01
+_STRETCH = 5
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ class RiskModel:
 
 
 def linear_features(scaled: Sequences, ancestors: Ragged, width: int) -> sparse.csr_array:
-    return sparse.hstack([presence(scaled, ancestors, width), sparse.csr_array(scaled.context)], format="csr")
+    """The context is stretched, so that the penalty which thousands of codes need hardly touches age or sex."""
+    context = sparse.csr_array(_STRETCH * scaled.context)
+    return sparse.hstack([presence(scaled, ancestors, width), context], format="csr")
 
 
 def train_risk_model(

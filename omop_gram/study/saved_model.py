@@ -66,7 +66,7 @@ class SavedModel:
 
     @cached_property
     def _description(self) -> dict[str, Any]:
-        parts = {"origin": self.origin, "settings": self.risk.settings, "vocabulary": self.risk.reader.vocabulary}
+        parts: dict = {"origin": self.origin, "settings": self.risk.settings, "vocabulary": self.risk.reader.vocabulary}
         return {"format": FORMAT, "format_version": FORMAT_VERSION} | {name: asdict(it) for name, it in parts.items()}
 
     @cached_property

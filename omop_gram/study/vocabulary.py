@@ -42,7 +42,7 @@ class Vocabulary:
         sequences = training.sequences.longest()
         visits = sequences.visits.take(sequences.visits_used())
         counts = np.bincount(visits.values, minlength=len(training.codes))
-        seen = {training.codes[number]: counts[number] for number in np.flatnonzero(counts)}
+        seen = {training.codes[number]: counts[number] for number in np.flatnonzero(counts).tolist()}
         rare_below = settings.rare_below or (10 if len(visits) < _SMALL_DATA else 100)
         if settings.ancestors == "random":
             lists = _random_dag(list(seen), training.hierarchy, seed)

@@ -1,0 +1,127 @@
+"""Prediction on the public data, cross-validated by person. Intervals resample people, the same for every model."""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import omop_gram
+from benchmarks import SHARED
+from omop_gram.gram.settings import PAPER_MODELS, named
+from omop_gram.stages.study_source import Cohorts, next_visit_study, read_site
+from omop_gram.study import splits
+from omop_gram.study.baselines import BASELINES
+from omop_gram.study.comparison import over_seeds, share_of
+from omop_gram.study.design import Design
+from omop_gram.study.metrics import Scored, evaluate, resamples
+from omop_gram.study.outcome_study import Study
+from omop_gram.study.risk_model import Sample, train_risk_model
+
+DATA = SHARED / "data" / "omop"
+FOLDS = 5
+
+
+def main(arguments: list[str]) -> None:
+    cases = {"default": default, "tenth": tenth, "next": next_visit, "sequences": sequences, "files": files}
+    parser = argparse.ArgumentParser(prog="python -m benchmarks prediction", description=__doc__)
+    parser.add_argument("--case", choices=cases, action="append", help="by default, all")
+    parser.add_argument("--seeds", type=int, default=1, help="of the next-visit models")
+    parser.add_argument("--data", action="append", help="for the next visit; by default, both sets")
+    chosen = parser.parse_args(arguments)
+    for name in chosen.case or cases:
+        for figures in cases[name](chosen):
+            print(json.dumps({"case": name, **figures}), flush=True)
+
+
+def default(_: argparse.Namespace) -> Iterator[dict]:
+    """The default model and the baselines, each person scored by the fold that left them out."""
+    sample = _diabetes()
+    risks = {name: np.empty(len(sample.labels)) for name in ("default", *BASELINES)}
+    for training, test in _folds(sample):
+        known, unknown = sample.take(training), sample.take(test).histories
+        risks["default"][test] = train_risk_model(known, named(), seed=0)[0].risks(unknown)
+        for name, baseline in BASELINES.items():
+            risks[name][test] = baseline(known, unknown, 0)
+    table = evaluate(risks, sample.labels, sample.person_ids, ("auroc", "brier", "calibration_slope"))
+    for model, rows in table.groupby("model", sort=False):
+        yield {"model": model} | {row["metric"]: _rounded(row) for row in rows.to_dict("records")}
+
+
+def tenth(_: argparse.Namespace) -> Iterator[dict]:
+    """The paper's models on codes only. Each fold is tested with four draws of a tenth of its training people."""
+    sample = _diabetes()
+    aurocs: dict[str, list] = {name: [] for name in PAPER_MODELS}
+    for training, test in _folds(sample):
+        unknown = sample.take(test)
+        draws = list(resamples(unknown.person_ids, unknown.labels))
+        for name in PAPER_MODELS:
+            found = []
+            for seed in range(4):
+                known = sample.take(training[share_of(sample.person_ids[training], 0.1, seed)])
+                scored = Scored(train_risk_model(known, named(name), seed)[0].risks(unknown.histories), unknown.labels)
+                found.append([scored.auroc(counts) for counts in draws])
+            aurocs[name].append(found)
+    by_seed = {name: np.mean(found, 0) for name, found in aurocs.items()}
+    for name, values in by_seed.items():
+        lead = over_seeds(values - by_seed["rnn"])
+        yield {"model": name, "auroc": _rounded(over_seeds(values)), "lead_over_rnn": _rounded(lead)}
+
+
+def next_visit(chosen: argparse.Namespace) -> Iterator[dict]:
+    """`compare --task next`. The paper's gain is on the second-rarest fifth of the labels."""
+    for data in chosen.data or ("diabetes130", "synpuf_inpatient"):
+        with _loaded(data) as warehouse:
+            table = omop_gram.compare(warehouse, task="next", seeds=chosen.seeds).table
+        shown = table[table.metric.str.startswith("accuracy@20") | (table.metric == "pooled_accuracy@20")]
+        for model, rows in shown.groupby("model", sort=False):
+            figures = {f"{row['metric']} {row['label_group']}": _rounded(row) for row in rows.to_dict("records")}
+            yield {"data": data, "model": model} | figures
+
+
+def sequences(_: argparse.Namespace) -> Iterator[dict]:
+    """From files to the arrays that a model reads, with the hierarchy. Imports are not counted."""
+    started = time.process_time()
+    with _loaded("synpuf_inpatient") as warehouse:
+        visits = len(next_visit_study(warehouse, "ccs", 0)[0].sequences.visits)
+    yield {"data": "synpuf_inpatient", "visits": visits, "cpu_seconds": round(time.process_time() - started, 2)}
+
+
+def files(_: argparse.Namespace) -> Iterator[dict]:
+    """From files to stored risks with the two commands that a user runs, start-up included."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    with tempfile.TemporaryDirectory() as folder:
+        for command in (["load", str(DATA / "diabetes130")], ["predict-hf", "--target-cohort=1", "--outcome-cohort=2"]):
+            subprocess.run([sys.executable, "-m", "omop_gram", *command], cwd=folder, check=True, capture_output=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    seconds = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+    yield {"data": "diabetes130", "cpu_seconds": round(seconds, 1)}
+
+
+@contextmanager
+def _loaded(data: str) -> Iterator[omop_gram.Warehouse]:
+    with omop_gram.connect("duckdb:///:memory:") as warehouse:
+        omop_gram.load(warehouse, DATA / data)
+        yield warehouse
+
+
+def _diabetes() -> Sample:
+    with _loaded("diabetes130") as warehouse:
+        study = Study(read_site(warehouse, "ccs", Cohorts(target=1, outcome=2)).source, Design(), seed=0)
+    return study.sample(study.cohort, pd.Series(True, study.cohort.entries.index), 1, "to cross-validate")
+
+
+def _folds(sample: Sample) -> list[splits.Fold]:
+    return splits.folds(sample.person_ids, FOLDS, seed=100)  # Not the seed of the folds within training.
+
+
+def _rounded(figure: dict[str, Any]) -> list[float]:
+    return [round(figure[name], 4) for name in ("value", "low", "high")]

@@ -1,0 +1,169 @@
+"""Who is in a study, on hand-made people whose answers are worked out here."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from omop_gram.errors import InputError
+from omop_gram.hierarchy import icd, packaged
+from omop_gram.study import splits
+from omop_gram.study.design import Design, scored_population, study_population
+from omop_gram.study.heart_failure import is_heart_failure
+from omop_gram.study.histories import CONTEXT, read_histories
+from omop_gram.study.outcome_study import Study
+from omop_gram.study.records import NEVER
+from tests.study.hospitals import by_hand, cohort, day, day_numbers, omop, source_of
+
+FIRST = (10, 10, "401.9")
+PEOPLE = {
+    1: {"visits": [FIRST]},
+    2: {"visits": [FIRST, (730, 730, "402.91")]},  # on the last day at risk
+    3: {"visits": [FIRST, (731, 731, "I50.9")]},  # a day too late
+    4: {"visits": [(-900, -900, "428.0"), FIRST]},  # before enrolment
+    5: {"visits": [FIRST, (360, 370, "428.0")]},  # in a stay that spans the index date
+    6: {"visits": [FIRST], "periods": [(0, 729)]},  # leaves early
+    7: {"visits": [FIRST, (400, 400, "428.0")], "periods": [(0, 729)]},  # so does this case
+    8: {"visits": [FIRST], "periods": [(0, 500)], "death": 500},
+    9: {"visits": [FIRST, (380, 380, "428")], "death": 500},
+    10: {"visits": [(300, 366, "401.9")]},  # nothing is known until the stay ends
+    11: {"visits": [FIRST], "periods": [(0, 199), (200, 600), (300, 1100)]},  # one unbroken period
+    12: {"visits": [FIRST], "periods": [(0, 300), (400, 700)]},
+    13: {"visits": [(700, 700, "401.9")], "periods": [(600, 1000)], "death": 1000},  # survivors are not followed so far
+}
+
+
+@pytest.fixture(scope="module")
+def source():
+    return source_of(by_hand(PEOPLE))
+
+
+def listed(source, population):
+    entries = population.entries
+    keys = zip(source.records.people.person_id[entries.person], day_numbers(entries.day), strict=True)
+    return dict(zip(keys, entries.get("label", entries.day), strict=True))
+
+
+@pytest.mark.pitfall(32, 33, 35, 44)
+def test_the_default_design(source):
+    study = study_population(source, Design())
+    cases, others = [(2, 365), (9, 365)], [(1, 365), (3, 365), (8, 365), (11, 365), (11, 730)]
+    assert listed(source, study) == dict.fromkeys(cases, True) | dict.fromkeys(others, False)
+    assert study.attrition.n_entries.tolist() == [20, 20, 20, 19, 14, 7]
+    assert study.attrition.n_cases.tolist() == [4, 4, 4, 4, 4, 2]
+
+
+def test_a_gap_moves_the_window_and_deaths_can_be_left_out(source):
+    found = listed(source, study_population(source, Design(gap_days=20)))
+    assert {person: label for (person, _), label in found.items()} == {1: False, 2: True, 3: True, 8: False, 11: False}
+    assert {person for person, _ in listed(source, study_population(source, Design(deaths="exclude")))} == {1, 2, 3, 11}
+
+
+def test_those_at_risk_now_are_alive_and_without_heart_failure(source):
+    assert set(listed(source, scored_population(source, Design()))) == {(1, 800), (6, 729), (10, 800), (11, 1100)}
+
+
+def test_a_period_left_open_ends_with_the_data():
+    people = {1: {"visits": [FIRST, (900, 900, "486")], "periods": [(0, 32_000)]}}
+    source = source_of(by_hand(people))
+    assert list(listed(source, study_population(source, Design()))) == [(1, 365)]
+    assert list(listed(source, scored_population(source, Design()))) == [(1, 900)]
+
+
+def test_cohorts_give_the_index_dates_and_any_outcome():
+    targets = cohort(5, [1, 1, 2, 4, 6, 12, 99], map(day, [20, 20, 20, 20, 500, 350, 20]))
+    outcomes = cohort(6, [1, 1, 2], map(day, [385, 600, 20]))
+    source = source_of(by_hand(PEOPLE) | {"cohort": pd.concat([targets, outcomes])}, target=5, outcome=6)
+    assert listed(source, study_population(source, Design())) == {(1, 20): True, (4, 20): False}
+    assert set(listed(source, scored_population(source, Design()))) == {(1, 20), (4, 20), (6, 500), (12, 350)}
+
+
+@pytest.mark.pitfall(29, 44)
+def test_a_history_is_in_the_order_that_it_became_known():
+    visits = [
+        (50, 50, "486"),
+        (10, 60, "401.9", "250.00"),
+        (60, 60, "401.9", "272.4"),
+        (5, 5, "311"),
+        (90, 101, "585.9"),
+    ]
+    records = source_of(by_hand({-(2**62): {"visits": visits}})).records
+    index = np.datetime64(day(100)).astype(int)
+    histories = read_histories(records, pd.DataFrame({"person": [0, 0], "day": [index - 45, index]}))
+    sequences = histories.sequences
+    codes = [[records.codes[code][7:] for code in sequences.visits[visit]] for visit in range(len(sequences.visits))]
+    assert codes == [["311"], ["486"], ["250.00", "272.4", "401.9"]]
+    assert (sequences.lengths.tolist(), day_numbers(histories.days)) == ([2, 3], [5, 50, 60])
+    context = dict(zip(CONTEXT, sequences.context[1], strict=True))
+    assert np.expm1([context["days since the last visit"], context["visits"]]) == pytest.approx([40, 3])
+    assert (60 + 20 * context["age"], context["female"]) == pytest.approx((59.77, 1), abs=0.01)
+
+
+@pytest.mark.pitfall(32)
+def test_the_heart_failure_codes():
+    def matching(revision, codes):
+        return {code for code in codes if is_heart_failure(f"{revision}:{icd.dotted(revision, code)}")}
+
+    systolic_and_so_on = {f"428{kind}{acuity}" for kind in "234" for acuity in "0123"}
+    hypertensive = {f"402{kind}1" for kind in "019"} | {f"404{kind}{last}" for kind in "019" for last in "13"}
+    assert (
+        matching("ICD9CM", packaged.icd9_codes())
+        == {"39891", "4280", "4281", "4289"} | systolic_and_so_on | hypertensive
+    )
+    icd10 = matching("ICD10CM", packaged.icd10_codes())
+    assert {code for code in icd10 if not code.startswith("I50")} == {"I0981", "I110", "I130", "I132"}
+    assert "I50814" in icd10
+    assert is_heart_failure("SNOMED:1", ancestors=["SNOMED:2", "SNOMED:84114007"])
+    assert is_heart_failure("SNOMED:1", equivalents=["ICD9CM:428.1", "ICD10CM:I50.1"])
+    assert not is_heart_failure("SNOMED:1", equivalents=["ICD9CM:404.91", "ICD9CM:585.9"])
+
+
+@pytest.mark.pitfall(32)
+def test_heart_failure_is_found_alike_in_snomed_and_icd():
+    by_icd, by_snomed = (source_of(omop(300, coding)).first_outcome("onset") for coding in ("icd", "snomed"))
+    assert (by_icd < NEVER).sum() > 20
+    assert np.array_equal(by_icd, by_snomed)
+
+
+@pytest.fixture(scope="module")
+def generated():
+    return source_of(omop(2500))
+
+
+@pytest.mark.pitfall(34)
+@pytest.mark.parametrize("split", ["person", "time"])
+def test_nobody_is_on_both_sides(generated, split):
+    study = Study(generated, Design(split=split), seed=3)
+    training, test = study.training, study.test
+    assert set(training.person_ids).isdisjoint(test.person_ids)
+    assert not splits.is_held_out(training.person_ids, 3).any()
+    assert (training.entries.day.max() + 365 <= test.entries.day.min()) == (split == "time")
+    for fit, held in splits.folds(training.person_ids, 5, 3):
+        assert set(training.person_ids[fit]).isdisjoint(training.person_ids[held])
+
+
+@pytest.mark.parametrize("ids", [np.arange(20_000), -(2**62) + 1024 * np.arange(20_000)])
+def test_the_split_is_75_10_15(ids):
+    rest = ids[~splits.is_held_out(ids, 0)]
+    ((fit, held),) = splits.folds(rest, 1, 0)
+    assert np.array([len(fit), len(held)]) / len(ids) == pytest.approx([0.75, 0.10], abs=0.01)
+
+
+@pytest.mark.pitfall(33)
+def test_matched_sets_follow_the_paper(generated):
+    records, onset = generated.records, generated.first_outcome("onset")
+    entries = Study(generated, Design(case_control=True, gap_days=10), seed=0).matched.entries
+    entries = entries.join(records.people[["sex", "birth_year"]], on="person")
+    cases, controls = entries[entries.label], entries[~entries.label]
+    assert len(cases) > 50
+    assert entries.person.is_unique
+    assert (onset[cases.person] == cases.day + 11).all()
+    assert (onset[controls.person] > controls.day + 11 + 182).all()
+    assert (generated.outcomes.groupby("person").known.nunique()[cases.person] >= 3).all()
+    sets = entries.groupby(["day", "sex", "birth_year", "is_test"]).label.agg(["sum", "size"])
+    assert ((sets["sum"] > 0) & (sets["size"] > sets["sum"]) & (sets["size"] <= 11 * sets["sum"])).all()
+
+
+@pytest.mark.parametrize("bad", [{"horizon_days": 0}, {"gap_days": -1}, {"split": "site"}])
+def test_a_senseless_design_is_refused(bad):
+    with pytest.raises(InputError):
+        Design(**bad)

@@ -1,0 +1,155 @@
+"""Saving, moving, replacing and recalibrating models."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import omop_gram
+from omop_gram.errors import InputError
+from omop_gram.gram.training import Trainer
+from omop_gram.study.saved_model import load_model
+from omop_gram.warehouse.prediction_tables import HF_MODEL
+from tests.study.hospitals import QUICK, by_hand, cohort, hospital, omop, opened
+
+
+def altered(folder, change, to):
+    model = load_model(folder)
+    replace(model, risk=replace(model.risk, blend=change(model.risk.blend))).save(Path(to))
+    return load_model(Path(to))
+
+
+@pytest.mark.pitfall(37)
+def test_a_saved_model_gives_the_same_risks_where_codes_are_numbered_otherwise(trained):
+    tables = omop(2500)
+    for name in ("person", "condition_occurrence"):
+        tables[name] = tables[name][tables[name].person_id <= 100]
+    with opened(tables) as warehouse:
+        found = omop_gram.predict_hf(warehouse, model=trained.model)
+    expected = trained.result.predictions.query("person_id <= 100")
+    assert found.model_id == trained.result.model_id
+    np.testing.assert_allclose(found.predictions.risk, expected.risk, rtol=1e-4)
+
+
+def test_unseen_codes_are_read_through_their_ancestors_without_follow_up(trained):
+    known = load_model(trained.model).risk.reader.vocabulary.codes
+    assert not {"ICD10CM:I21.02", "ICD10CM:O26.811"} & set(known)
+    people = {
+        person: {"visits": [(400, 400, code)], "periods": [(0, 400)]} for person, code in enumerate(["I21.02", "J00"])
+    }
+    with opened(by_hand(people)) as warehouse:
+        found = omop_gram.predict_hf(warehouse, model=trained.model)
+    infarction, cold = found.predictions.risk
+    assert found.unseen_share >= 0.5
+    assert infarction > 1.3 * cold
+
+
+def test_the_files_hold_weights_codes_and_counts_only(trained):
+    assert sorted(path.suffix for path in trained.model.iterdir()) == [".json", ".safetensors"]
+    text = (trained.model / "model.json").read_text()
+    described = json.loads(text)
+    assert set(described) == {"id", "format", "format_version", "origin", "settings", "vocabulary"}
+    assert min(described["vocabulary"]["n_people"][1:]) == 5
+    assert "duckdb" not in text
+
+
+@pytest.mark.parametrize(
+    ("pattern", "change", "message"),
+    [
+        ("*.json", lambda content: content[:-20], "not valid JSON"),
+        ("*.json", lambda content: b"[]", "not an omop-gram model"),
+        ("*.json", lambda content: content.replace(b'"format_version": 1', b'"format_version": 2'), "newer omop-gram"),
+        ("*.json", lambda content: content.replace(b'"horizon_days": 365', b'"horizon_days": 30'), "was edited"),
+        ("*.safetensors", lambda content: content[:-4] + b"1234", "damaged"),
+        ("*.safetensors", None, "Copy the whole folder"),
+        ("*.json", None, "Give the folder"),
+    ],
+)
+def test_a_broken_model_is_refused(trained, pattern, change, message):
+    (path,) = shutil.copytree(trained.model, Path("model")).glob(pattern)
+    path.write_bytes(change(path.read_bytes())) if change else path.unlink()
+    with pytest.raises(InputError, match=message):
+        load_model(Path("model"))
+
+
+def test_anothers_file_is_not_overwritten_and_a_models_design_cannot_be_changed(trained):
+    Path("model.json").write_text("{}")
+    with omop_gram.connect("duckdb:///:memory:") as warehouse:
+        with pytest.raises(InputError, match="not an omop-gram model"):
+            omop_gram.predict_hf(warehouse, save_model=".")
+        with pytest.raises(InputError, match="keeps the design"):
+            omop_gram.predict_hf(warehouse, model=trained.model, horizon_days=30)
+
+
+def test_a_worse_model_does_not_replace_the_current_one(trained):
+    shutil.copytree(trained.model, "model")
+    options = {"save_model": "model", "keep_better": True, "explain": False}
+    with opened(omop(2500)) as warehouse:
+        kept = omop_gram.predict_hf(warehouse, method="rnn", max_epochs=1, **options)
+        assert not kept.replaced
+        assert kept.model_id == load_model(Path("model")).id == trained.result.model_id
+        assert not warehouse.results.exists(HF_MODEL)
+
+        altered(trained.model, lambda blend: blend * [-1, -1, 1, 1, 1, 1, 0], "model")
+        better = omop_gram.predict_hf(warehouse, **QUICK, **options)
+        assert better.replaced
+        assert better.model_id == load_model(Path("model")).id
+        assert len(list(Path("model").iterdir())) == 2
+        with pytest.raises(InputError, match="another seed"):
+            omop_gram.predict_hf(warehouse, seed=1, **options)
+
+
+def test_a_killed_run_resumes(monkeypatch):
+    run, epochs = Trainer.epoch, []
+
+    def epoch(trainer, number):
+        epochs.append(number)
+        if len(epochs) == 8:
+            raise KeyboardInterrupt
+        return run(trainer, number)
+
+    monkeypatch.setattr(Trainer, "epoch", epoch)
+    with opened(omop()) as warehouse:
+        undisturbed = omop_gram.predict_hf(warehouse, members=2, max_epochs=2)
+        with pytest.raises(KeyboardInterrupt):
+            omop_gram.predict_hf(warehouse, members=2, max_epochs=2, checkpoints="saved")
+        resumed = omop_gram.predict_hf(warehouse, members=2, max_epochs=2, checkpoints="saved")
+    assert epochs[4:] == [0, 1, 0, 1, 1]
+    np.testing.assert_allclose(resumed.predictions.risk, undisturbed.predictions.risk, rtol=1e-4)
+    assert not list(Path("saved").iterdir())
+
+
+@pytest.mark.pitfall(36)
+def test_validation_shows_a_wrong_level_and_recalibration_mends_it(trained):
+    altered(trained.model, lambda blend: blend + 2 * np.eye(7)[-1], "too_high")
+    with opened(omop(2500, seed=2)) as warehouse:
+        found = omop_gram.validate(warehouse, model="too_high")
+        before = found.metrics.query("subgroup == 'all'").set_index("metric").value
+        omop_gram.validate(warehouse, model="too_high", recalibrate="mended")
+        mean_risk = omop_gram.predict_hf(warehouse, model="mended", explain=False).predictions.risk.mean()
+        assert omop_gram.validate(warehouse, model="mended").tested_on != found.tested_on == "everyone"
+    assert before.calibration_intercept == pytest.approx(-2, abs=0.35)
+    assert 0.02 < mean_risk < 0.045
+
+
+def test_validation_at_home_is_on_the_held_out_people(trained, cli):
+    shutil.copy(trained.dsn.removeprefix("duckdb:///"), "warehouse.duckdb")
+    (found,) = cli("validate", "--model", trained.model, "--json").json["test"]
+    assert found["auroc"] == pytest.approx(trained.result.summary()["test"][0]["auroc"], abs=1e-4)
+    assert "Retrain it" in cli("validate", "--model", trained.model, "--recalibrate", "new", status=2).stderr
+
+
+@pytest.mark.parametrize(("category", "is_heart_failure"), [("108", True), ("97", False)])
+def test_an_outcome_cohort_of_heart_failure_is_known_as_such(category, is_heart_failure):
+    """So that a warehouse without that cohort does not get risks for people who have it already."""
+    diagnoses = hospital(3500).diagnoses
+    first = diagnoses[diagnoses.category == category].groupby("person_id").start.min()
+    with opened(omop(3500) | {"cohort": cohort(2, first.index, pd.to_datetime(first.to_numpy()))}) as warehouse:
+        omop_gram.predict_hf(warehouse, outcome_cohort=2, members=1, max_epochs=1, save_model="model", explain=False)
+    with opened(by_hand({1: {"visits": [(5, 5, "401.9")]}, 2: {"visits": [(5, 5, "401.9", "428.0")]}})) as warehouse:
+        scored = omop_gram.predict_hf(warehouse, model="model").predictions.person_id.tolist()
+    assert scored == ([1] if is_heart_failure else [1, 2])

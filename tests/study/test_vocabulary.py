@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+
+from omop_gram.gram.arrays import Ragged, Sequences
+from omop_gram.gram.settings import Settings, named
+from omop_gram.study.vocabulary import Coded, Vocabulary
+
+CODES = ["common", "new", "rare", "unplaced"]
+HIERARCHY = {
+    "common": ["kind", "chapter", "ROOT"],
+    "rare": ["kind", "chapter", "ROOT"],
+    "new": ["other", "chapter", "ROOT"],
+}
+
+
+def read(settings, codes=CODES, hierarchy=HIERARCHY):
+    """After training on twelve people with `common`, one of whom has `rare` too."""
+    visits, none = Ragged.of([[0, 2], *[[0]] * 11]), np.zeros((12, 0))
+    training = Coded(Sequences(visits, none, np.arange(12), np.ones(12, int), none), CODES, HIERARCHY)
+    vocabulary = Vocabulary.learn(training, settings, seed=0)
+    found = vocabulary.read(codes, hierarchy)
+    return [" ".join(vocabulary.nodes[node] for node in found[code]) for code in range(len(codes))]
+
+
+@pytest.mark.parametrize(
+    ("method", "expected"),
+    [
+        ("default", ["common kind chapter ROOT", "chapter ROOT", "kind chapter ROOT", "UNKNOWN"]),
+        ("gram", ["common kind chapter ROOT", "chapter ROOT", "rare kind chapter ROOT", "UNKNOWN"]),
+        ("rnn", ["common", "UNKNOWN", "rare", "UNKNOWN"]),
+        ("simple-rollup", ["kind", "UNKNOWN", "kind", "UNKNOWN"]),
+        ("rollup-rare", ["common", "UNKNOWN", "kind", "UNKNOWN"]),
+    ],
+)
+def test_each_models_reading_of_codes(method, expected):
+    assert read(named(method)) == expected
+
+
+def test_random_ancestors_are_five_and_not_the_real_ones():
+    codes = [f"code{number}" for number in range(20)]
+    hierarchy, none = {code: [f"above {code}"] for code in codes}, np.zeros((1, 0))
+    training = Coded(Sequences(Ragged.of([range(20)]), none, np.zeros(1, int), np.ones(1, int), none), codes, hierarchy)
+    vocabulary = Vocabulary.learn(training, named("random-dag"), seed=0)
+    lists = {code: [vocabulary.nodes[node] for node in nodes] for code, nodes in vocabulary.codes.items()}
+    assert all(nodes[0] == code and len(set(nodes)) == 6 for code, nodes in lists.items())
+    assert sum(f"above {code}" in nodes for code, nodes in lists.items()) < 12
+
+
+@pytest.mark.pitfall(37)
+def test_known_codes_keep_their_nodes_whatever_their_number_or_the_new_hierarchy():
+    assert read(Settings(), ["rare", "common"], {"common": ["elsewhere"]}) == [
+        "kind chapter ROOT",
+        "common kind chapter ROOT",
+    ]
