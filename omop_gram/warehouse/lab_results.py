@@ -20,6 +20,7 @@ from omop_gram.warehouse.staged import LAB_PANEL, PERCENTILE_COLUMNS, PERCENTILE
 
 KEY = ["source", "code", "unit"]
 BINS = 1024
+UNPACKED_AT_ONCE = 5000  # Histograms. All of a large hospital's would take gigabytes.
 NEEDS = {"omop": ("measurement", "measurement_source_value"), "i2b2": ("observation_fact", "concept_cd")}
 
 # Pairs of tests grow with the square of a panel, so they are counted among a sample of patients.
@@ -162,11 +163,16 @@ def _commonest(counted: pd.DataFrame, values: list[str]) -> pd.DataFrame:
     return ranked.drop_duplicates("test_key").set_index("test_key")[values]
 
 
-def _with_bins(shape: pa.Table) -> pd.DataFrame:
-    """Unpacks each histogram, a text of `count * BINS + bin` in any order."""
-    packed = pc.split_pattern(shape["histogram"], ",").cast(pa.list_(pa.int64())).combine_chunks()
+def _with_bins(shapes: pa.Table) -> pd.DataFrame:
+    parts = (shapes.slice(start, UNPACKED_AT_ONCE) for start in range(0, len(shapes) + 1, UNPACKED_AT_ONCE))
+    return pa.concat_tables(map(_unpacked, parts)).to_pandas().set_index("test_key")
+
+
+def _unpacked(shapes: pa.Table) -> pa.Table:
+    """Each histogram arrives as a text of `count * BINS + bin`, in any order."""
+    packed = pc.split_pattern(shapes["histogram"], ",").cast(pa.list_(pa.int64())).combine_chunks()
     counts, bins = np.divmod(packed.flatten().to_numpy(), BINS)
     order = np.argsort(packed.value_parent_indices().to_numpy() * BINS + bins)
     for name, values in (("bins", bins), ("bin_counts", counts)):
-        shape = shape.append_column(name, pa.ListArray.from_arrays(packed.offsets, values[order]))
-    return shape.drop_columns("histogram").to_pandas().set_index("test_key")
+        shapes = shapes.append_column(name, pa.ListArray.from_arrays(packed.offsets, values[order]))
+    return shapes.drop_columns("histogram")

@@ -218,6 +218,12 @@ def test_aggregates_are_computed_again_only_after_a_change(dsn, change, caplog):
     assert not aggregates_again()
 
 
+def test_two_tests_with_one_hash_are_refused_and_never_merged():
+    counted = pd.DataFrame({"test_key": [7, 7, 7], "source": "", "code": ["K", "K", "Na"], "unit": ""})
+    with pytest.raises(omop_gram.OmopGramError, match="'K' and 'Na'"):
+        lab_results._tests(counted)
+
+
 def test_tests_are_together_when_one_patient_has_them_at_one_time(dsn):
     morning, noon = ({"measurement_datetime": f"2020-01-01 {hour}:00:00"} for hour in ("08", "12"))
     load_results(
