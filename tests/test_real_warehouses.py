@@ -5,6 +5,8 @@ import pytest
 
 import omop_gram
 from omop_gram.warehouse import staged
+from omop_gram.warehouse.loinc import LAB_CANDIDATE
+from omop_gram.warehouse.prediction_tables import HF_PREDICTION
 
 TABLES = [staged.VISIT_CODE, staged.LAB_AGGREGATE, staged.LAB_PANEL, staged.CODE_ANCESTOR, staged.ROW_COUNT]
 
@@ -33,12 +35,19 @@ def test_from_exports_to_proposals(cli, shared, duckdb_dsn, postgres_dsn, source
         assert counts["lab_aggregate"] > 50
         coverage = cli("build-ccs", "--dsn", dsn, "--json").json["icd_coverage"]
         assert coverage >= 0.99 if is_icd_coded else coverage is None
-    same_on_both((duckdb_dsn, postgres_dsn), TABLES)
+        assert cli("map-labs", "--dsn", dsn, "--json").json["codes"] == counts["lab_aggregate"]
+    same_on_both((duckdb_dsn, postgres_dsn), [*TABLES, LAB_CANDIDATE])
 
 
-@pytest.mark.parametrize("source", ["diabetes130", "synpuf_inpatient"])
-def test_from_exports_to_risks(cli, shared, duckdb_dsn, postgres_dsn, source):
+@pytest.mark.parametrize(
+    ("source", "design"), [("diabetes130", ["--target-cohort", 1, "--outcome-cohort", 2]), ("synpuf_inpatient", [])]
+)
+def test_from_exports_to_risks(cli, shared, duckdb_dsn, postgres_dsn, source, design):
     for dsn in (duckdb_dsn, postgres_dsn):
         cli("load", shared / "data/omop" / source, "--dsn", dsn)
         assert cli("build-ccs", "--dsn", dsn, "--json").json["icd_coverage"] >= 0.99
-    same_on_both((duckdb_dsn, postgres_dsn), TABLES)
+        cli("predict-hf", *design, "--members", 1, "--max-epochs", 2, "--dsn", dsn)
+    same_on_both((duckdb_dsn, postgres_dsn), [*TABLES, HF_PREDICTION])
+    risks = read(duckdb_dsn, HF_PREDICTION).risk
+    assert len(risks) > 5000
+    assert risks.between(0, 1, inclusive="neither").all()

@@ -7,7 +7,6 @@ import pytest
 
 import omop_gram
 from omop_gram import demo
-from omop_gram.stages.write_report import is_demo
 from omop_gram.warehouse import cohorts, loinc, staged
 from tests.engines import lab_reference as reference
 from tests.extraction.test_diagnoses import PEOPLE, VISITS, concept, condition
@@ -37,7 +36,7 @@ def omop(dsn):
         checked = omop_gram.check(warehouse)
         assert (checked.facts["vocabulary_version"], checked.facts["loinc_concepts"]) == ("v5", 2)
         assert checked.coverage["measurements_mapped"] == pytest.approx(1 / len(labs))
-        assert is_demo(warehouse)
+        assert warehouse.source_name() == demo.NAME
         _extract_omop(warehouse, labs)
         _study_omop(warehouse)
         vocabulary = loinc.read_vocabulary(warehouse)

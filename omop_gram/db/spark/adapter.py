@@ -1,6 +1,7 @@
 """Parquet tables take no DELETE, UPDATE or transaction. So a write makes a new version of its table, as a query that
 later statements read in the table's place, and a commit publishes the versions."""
 
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -213,8 +214,10 @@ class Spark(Database):
         if isinstance(error, ConnectionError) or condition == "RETRIES_EXCEEDED" or "UNAVAILABLE" in text:
             return UnreachableError(f"{self.location} does not answer.")
         # What Spark says before it has read a row cannot quote one.
-        cause = text.splitlines()[0] if isinstance(error, AnalysisException) else condition or "a job failed"
-        return OmopGramError(f"{self.location}: {cause}")
+        if isinstance(error, AnalysisException):
+            return OmopGramError(f"{self.location}: {text.splitlines()[0]}")
+        kinds = re.findall(r"^(?:Caused by)?: ([\w.$]+(?:Exception|Error))\b", text, re.MULTILINE)
+        return OmopGramError(f"{self.location}: a job failed with {condition or [type(error).__name__, *kinds][-1]}")
 
     @contextmanager
     def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
