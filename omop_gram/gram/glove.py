@@ -10,7 +10,7 @@ from omop_gram.gram.training import best_device
 
 STEPS = 25
 RATE = 0.15
-SPREAD = 0.12
+SPREAD = 0.06  # that of the random embeddings which these replace
 MOST_PAIRS = 3_000_000
 
 

@@ -19,7 +19,7 @@ from omop_gram.stages.study_source import Cohorts, Evaluation, Site, headline, r
 from omop_gram.study.baselines import BASELINES
 from omop_gram.study.card import model_card
 from omop_gram.study.design import Design
-from omop_gram.study.metrics import evaluate, verdict
+from omop_gram.study.metrics import verdict
 from omop_gram.study.outcome_study import Study
 from omop_gram.study.records import NEVER
 from omop_gram.study.saved_model import DESCRIPTION_FILE, Origin, SavedModel, check_destination, load_model
@@ -185,7 +185,7 @@ def _train(
     trained = Trained(model, metrics, population.attrition.assign(population="study"), replaced=True)
     if current:
         both = {"retrained": risks[origin.method], "current": current.risk.risks(test.histories)}
-        compared = evaluate(both, test.labels, test.person_ids).assign(subgroup="all")
+        compared = study.evaluate_on_unseen(both)
         trained = replace(trained, against_current=compared)
         if _is_worse(compared):
             log.warning("The retrained model is worse than the current one, which stays and scores.")

@@ -71,6 +71,7 @@ def validate(
             risks = {name: each.risk.risks(test.histories) for name, each in models.items()}
             metrics = study.evaluate(risks, test).query("metric != 'auroc_lead'")
         tested = replace(origin, population=chosen.population_described, outcome=chosen.outcome_described)
+        tested = replace(tested, has_target_cohort=target_cohort is not None)
         card = model_card(saved, tested, site.described, test, None, metrics)
         store_evaluation(run, site, saved, Evaluation(study.cohort, test, risks, metrics, card, pd.DataFrame()))
     tested_on = "everyone" if everyone else "the held-out people, since the model has learned from the others"

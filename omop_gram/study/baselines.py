@@ -33,10 +33,10 @@ def _features(
     return features
 
 
-def logistic_regression(training: Sample, test: Coded, seed: int) -> np.ndarray:
-    """Risks from the codes, age and sex, with a ridge penalty chosen by five-fold cross-validation."""
+def logistic_regression(settings: Settings, context: slice, training: Sample, test: Coded, seed: int) -> np.ndarray:
+    """Risks, with a ridge penalty chosen by five-fold cross-validation."""
     training = training.take(training.thinned(seed))
-    features = _features(training.histories, Settings(ancestors="none", min_people=1), seed, AGE_AND_SEX)
+    features = _features(training.histories, settings, seed, context)
     folds = splits.folds(training.person_ids, 5, seed)
     weights = logistic.tuned_ridge(features(training.histories.sequences), training.labels, folds).weights
     return _in_blocks(test, lambda part: special.expit(logistic.logits_of(features(part), weights)))
@@ -71,4 +71,9 @@ def _in_blocks(test: Coded, risks: Callable[[Sequences], np.ndarray]) -> np.ndar
     return np.concatenate([risks(test.sequences.take(rows)) for rows in blocks(test.sequences.lengths, 100_000)])
 
 
-BASELINES = {"logistic regression": logistic_regression, "gradient boosting": gradient_boosting}
+BASELINES: dict[str, Callable[[Sample, Coded, int], np.ndarray]] = {
+    "logistic regression": partial(logistic_regression, Settings(ancestors="none", min_people=1), AGE_AND_SEX),
+    # It has all the model's inputs, so the network gets no credit for what the hierarchy alone gives.
+    "logistic regression with ancestors": partial(logistic_regression, Settings(), slice(None)),
+    "gradient boosting": gradient_boosting,
+}

@@ -93,6 +93,15 @@ class Study:
         ages, sexes = records.ages(person, day), records.people.sex.to_numpy()[person]
         return evaluate_subgroups(risks, sample.labels, sample.person_ids, ages, sexes)
 
+    def evaluate_on_unseen(self, risks: Mapping[str, np.ndarray]) -> pd.DataFrame:
+        """A split by time also tests on latecomers, whom a model with another split may have trained on."""
+        rows = splits.is_held_out(self.test.person_ids, self.seed)
+        test = self.test.take(np.flatnonzero(rows))
+        if min(test.labels.sum(), (~test.labels).sum()) < LEAST_IN_GROUP:
+            raise InputError("Too few cases among the people whom neither model trained on to compare the two.")
+        found = evaluate({name: each[rows] for name, each in risks.items()}, test.labels, test.person_ids)
+        return found.assign(subgroup="all")
+
     def matched_test(self) -> Sample:
         return self.sample(self.matched, self.matched.entries.is_test, LEAST_IN_GROUP, "in matched sets to test on")
 

@@ -141,6 +141,15 @@ def test_nobody_is_on_both_sides(generated, split):
         assert set(training.person_ids[fit]).isdisjoint(training.person_ids[held])
 
 
+@pytest.mark.pitfall(34)
+def test_two_models_are_compared_on_people_whom_no_split_trains_on(generated):
+    by_person, by_time = (Study(generated, Design(split=split), seed=3) for split in ("person", "time"))
+    was_trained_on = np.isin(by_time.test.person_ids, by_person.training.person_ids)
+    remembers = np.where(was_trained_on, by_time.test.labels, 0.5)
+    assert by_time.test.labels[was_trained_on].any()
+    assert by_time.evaluate_on_unseen({"": remembers}).query("metric == 'auroc'").value.item() == 0.5
+
+
 @pytest.mark.parametrize("ids", [np.arange(20_000), -(2**62) + 1024 * np.arange(20_000)])
 def test_the_split_is_75_10_15(ids):
     rest = ids[~splits.is_held_out(ids, 0)]

@@ -6,6 +6,7 @@ import pytest
 import omop_gram
 from omop_gram.errors import InputError
 from omop_gram.gram.settings import MODELS
+from omop_gram.study.baselines import BASELINES
 from omop_gram.study.comparison import over_seeds
 from omop_gram.warehouse.prediction_tables import MODEL_COMPARISON, NEXT_PREDICTION
 from tests.study.hospitals import by_hand, hospital, load, omop, opened
@@ -64,7 +65,7 @@ def test_compare_gives_both_of_the_papers_tables(cli, duckdb_dsn):
         tables = dict(list(warehouse.results.read(MODEL_COMPARISON).groupby("task")))
     assert set(tables["next"].model) == {*MODELS, "most frequent", "repeat the history"}
     assert set(tables["next"].label_group) == {"0-20", "20-40", "40-60", "60-80", "80-100", "all"}
-    assert set(tables["hf"].model) == {"gram", "rnn", "logistic regression", "gradient boosting"}
+    assert set(tables["hf"].model) == {"gram", "rnn", *BASELINES}
     value = tables["hf"].set_index(["training_share", "model", "metric"]).value.sort_index()
     assert value[0.6, "gram", "auroc_lead"] == pytest.approx(value[0.6, "gram", "auroc"] - value[0.6, "rnn", "auroc"])
     assert value[0.6, "gram", "auroc"] != value[1, "gram", "auroc"]

@@ -14,6 +14,7 @@ from omop_gram.errors import InputError
 from omop_gram.gram.arrays import Ragged
 from omop_gram.stages import scoring
 from omop_gram.study import explanations
+from omop_gram.study.baselines import BASELINES
 from omop_gram.study.design import Design
 from omop_gram.study.outcome_study import Study
 from omop_gram.study.saved_model import load_model
@@ -31,6 +32,8 @@ def test_it_finds_the_planted_risk_and_scores_the_living_without_heart_failure(t
     figures = trained.tables["hf_metric"].set_index(["model", "subgroup", "metric"]).sort_index()
     assert figures.low["default", "all", "auroc"] > 0.55
     assert abs(figures.value["default", "all", "calibration_intercept"]) < 0.4
+    flat, with_ancestors = (figures.value[name, "all", "auroc"] for name in BASELINES if "logistic" in name)
+    assert with_ancestors > flat + 0.03  # The planted codes are too rare to learn one by one.
     assert {"female", "male", "age 65 to 79"} < set(trained.tables["hf_metric"].subgroup)
 
     people, diagnoses = hospital(2500).people, hospital(2500).diagnoses
@@ -97,7 +100,7 @@ def test_every_engine_gives_the_same_risks(dsn, cli, on_duckdb):
         load(warehouse, omop())
     summary = cli("predict-hf", "--dsn", dsn, "--members", 1, "--max-epochs", 2, "--json").json
     stored = sql(dsn, "SELECT person_id, risk FROM omop_gram.hf_prediction ORDER BY person_id")
-    assert [row["model"] for row in summary["test"]] == ["default", "logistic regression", "gradient boosting"]
+    assert [row["model"] for row in summary["test"]] == ["default", *BASELINES]
     np.testing.assert_allclose(stored, on_duckdb[["person_id", "risk"]], rtol=1e-4)
 
 
@@ -106,7 +109,7 @@ def test_shifted_dates_and_huge_negative_ids_change_no_risk(trained):
     tables, shifted = omop(200, seed=1), {}
     for name, rows in tables.items():
         changes = {column: rows[column] + pd.Timedelta(days=54_787) for column in rows if column.endswith("_date")}
-        shifted[name] = rows.assign(person_id=rows.person_id - 2**63 + 1, **changes) if "person_id" in rows else rows
+        shifted[name] = rows.assign(person_id=rows.person_id + (1 - 2**63), **changes) if "person_id" in rows else rows
     shifted["person"]["year_of_birth"] += 150
     before, after = (risks(each, model=trained.model) for each in (tables, shifted))
     assert after.person_id.tolist() == [person - 2**63 + 1 for person in before.person_id]
@@ -133,6 +136,15 @@ def test_one_visit_and_twenty_thousand(trained):
     many = [(number, number, "401.9", "410.71") for number in range(-19_200, 800)]
     found = risks(by_hand({1: {"visits": [(5, 5, "401.9")]}, 2: {"visits": many}}), model=trained.model)
     assert np.isfinite(special.logit(found.risk)).tolist() == [True, True]
+
+
+def test_a_snomed_only_warehouse_learns_the_planted_risk_through_concept_ancestor():
+    with opened(omop(2500, "snomed")) as warehouse:
+        result = omop_gram.predict_hf(warehouse, save_model="model", explain=False, **QUICK)
+    nodes = load_model(Path("model")).risk.reader.vocabulary.nodes
+    assert {node.split(":")[0] for node in nodes} - {"UNKNOWN", "ROOT"} == {"SNOMED"}
+    ours, flat, *_ = result.summary()["test"]
+    assert ours["auroc"] > flat["auroc"] + 0.03
 
 
 def test_snomed_codes_with_a_hundred_ancestors():

@@ -150,6 +150,7 @@ def test_an_outcome_cohort_of_heart_failure_is_known_as_such(category, is_heart_
     first = diagnoses[diagnoses.category == category].groupby("person_id").start.min()
     with opened(omop(3500) | {"cohort": cohort(2, first.index, pd.to_datetime(first.to_numpy()))}) as warehouse:
         omop_gram.predict_hf(warehouse, outcome_cohort=2, members=1, max_epochs=1, save_model="model", explain=False)
-    with opened(by_hand({1: {"visits": [(5, 5, "401.9")]}, 2: {"visits": [(5, 5, "401.9", "428.0")]}})) as warehouse:
+    people = {1: {"visits": [(700, 700, "401.9")]}, 2: {"visits": [(700, 700, "401.9", "428.0")]}}
+    with opened(by_hand(people)) as warehouse:
         scored = omop_gram.predict_hf(warehouse, model="model").predictions.person_id.tolist()
     assert scored == ([1] if is_heart_failure else [1, 2])
