@@ -101,7 +101,7 @@ class Standing:
 
         A new word on every unit of a code also replaces what earlier reviews said of single units.
         """
-        reviewed = {decision.key for decision in review if decision.verdict != "rejected"}
+        reviewed = {decision.key for decision in review}
         earlier: dict[Key, list[Decision]] = defaultdict(list)
         for key, decision in self.current.items():
             if key not in reviewed and key.unit is not None:
@@ -109,12 +109,18 @@ class Standing:
         news = []
         for decision in sorted(review, key=lambda decision: decision.decided_by == AUTHOR):
             if self._is_news(decision):
-                replaced = earlier.get(decision.key, []) if decision.verdict != "rejected" else []
+                replaced = [it for it in earlier.get(decision.key, []) if self._reaches(decision, it)]
                 in_units = [decision._replace(key=it.key, name=it.name) for it in replaced]
                 for taken in [decision, *filter(self._is_news, in_units)]:
                     self.take(taken)
                     news.append(taken)
         return news
+
+    def _reaches(self, of_every_unit: Decision, of_one_unit: Decision) -> bool:
+        """A rejection reaches the units that have its target. An approval spares those that it was rejected for."""
+        if of_every_unit.verdict == "rejected":
+            return of_one_unit.target.identity == of_every_unit.target.identity
+        return of_every_unit.target.identity not in self.rejected.get(of_one_unit.key, ())
 
     def _is_news(self, decision: Decision) -> bool:
         """Whether taking it would change anything. A program's choice never overrules a person's."""
@@ -124,12 +130,21 @@ class Standing:
         if decision.decided_by == AUTHOR:
             earlier = before or self.current.get(key.every_unit())
             by_a_person = earlier is not None and earlier.decided_by != AUTHOR and earlier.verdict != "review"
-            if by_a_person or self._rejects(key, decision.target):
+            if by_a_person or self.rejects(key, decision.target):
                 return False
         return before is None or _gist(before) != _gist(decision)
 
-    def _rejects(self, key: Key, target: Target) -> bool:
+    def rejects(self, key: Key, target: Target) -> bool:
         return any(target.identity in self.rejected.get(scope, ()) for scope in (key, key.every_unit()))
+
+    def is_overtaken(self, decision: Decision) -> bool:
+        """Whether it is an approval older than what a person has said against it, as in an old file."""
+        key, identity, current = decision.key, decision.target.identity, self.current.get(decision.key)
+        against = current if current and current.target.identity != identity else None
+        against = self.rejected.get(key, {}).get(identity, against)
+        if decision.verdict != "approved" or not against or against.decided_by == AUTHOR:
+            return False
+        return bool(decision.decided_at and against.decided_at and decision.decided_at < against.decided_at)
 
     def mapping(self, key: Key) -> Decision | None:
         """The approval that governs a code's results in one unit. What was said of that unit comes first."""
@@ -146,14 +161,20 @@ class Standing:
         keys: dict[Key, set[Key]] = defaultdict(set)
         for key in [*self.current, *self.rejected]:
             keys[key.every_unit()].add(key)
+        in_use: dict[Key, set[Key]] = defaultdict(set)
         for key, decision in self.approved.items():
-            keys[key.every_unit()].update(Key(key.source, key.code, unit) for unit in decision.units_in_use if unit)
+            in_use[key.every_unit()].update(Key(key.source, key.code, unit) for unit in decision.units_in_use)
         whole = {}
-        for code, in_units in keys.items():
-            mappings = [self.mapping(key) for key in in_units if key.unit is not None or self.mapping(key)]
+        for code, used in in_use.items():
+            scopes = keys[code] - {code} | {key for key in used if key.unit}
+            mappings, general = [self.mapping(key) for key in scopes], self.mapping(code)
+            # What was said of every unit counts for nothing once each unit in use has a decision of its own.
+            if general and not (used and all(key in self.current for key in used)):
+                mappings.append(general)
             approvals = [decision for decision in mappings if decision]
             if len(approvals) == len(mappings) and len({it.target.identity for it in approvals}) == 1:
-                whole[code] = self.mapping(code) or min(approvals, key=lambda it: (it.step, it.file_row))
+                first = min(approvals, key=lambda it: (it.step, it.file_row))
+                whole[code] = general if general and general.target.identity == first.target.identity else first
         return whole
 
 

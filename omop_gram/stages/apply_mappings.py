@@ -42,6 +42,12 @@ def apply_mappings(
         usage = Usage.read(warehouse)
         decisions = validated(review, vocabulary, usage.n_rows, warehouse.layout)
         news = Standing.after(before.in_force).take_news(decisions)
+        if old := [decision for decision in news if before.standing.is_overtaken(decision)]:
+            log.warning(
+                "%d approved row(s) overrule a later decision, such as row %d, %s. "
+                "If this is an old file, `map-labs undo` takes it back.",
+                *(len(old), old[0].file_row, old[0].key),
+            )
         applied = Step(before.next_step, run_id, "apply", now(), Path(file).name)
         after = before.plus(decisions=tuple(_stamped(it, applied, vocabulary.version) for it in news))
         n_filled = usage.fillable(after) if backfill else 0

@@ -44,6 +44,7 @@ def _suggestions(plan: Plan, vocabulary: Vocabulary) -> pd.DataFrame:
         for held in plan.after.standing.current.values()
         if held.verdict == "review"
         for rank, concept in enumerate(vocabulary.suggestions(held.target), 1)
+        if not plan.after.standing.rejects(held.key, concept.target)
     ]
     return pd.DataFrame(
         rows, columns=[*KEY, "rank", "concept_id", "loinc", "concept_name", "probability", "status", "evidence"]

@@ -95,6 +95,39 @@ def test_a_later_row_without_a_unit_corrects_every_unit_that_its_file_does_not_n
     assert SODIUM not in duckdb_site.maps().values()
 
 
+def test_a_flag_without_a_unit_retires_its_target_in_every_unit(duckdb_site):
+    duckdb_site.apply(row("GLU", GLUCOSE_MASS, "mg/dL"), row("GLU", GLUCOSE_MOLES, "mmol/L"))
+    duckdb_site.apply(row("GLU", GLUCOSE_MASS, status="FLAGGED"))
+    assert duckdb_site.maps() == {"GLU|mmol/L": GLUCOSE_MOLES}
+
+
+@pytest.mark.parametrize("in_one_file", [False, True])
+def test_a_row_without_a_unit_spares_the_unit_that_its_target_was_rejected_for(duckdb_site, in_one_file):
+    flag = row("GLU", GLUCOSE_MASS, "mmol/L", "FLAGGED")
+    duckdb_site.apply(row("GLU", GLUCOSE_MOLES, "mmol/L"), *[flag] * (not in_one_file))
+    duckdb_site.apply(row("GLU", GLUCOSE_MASS), *[flag] * in_one_file)
+    assert duckdb_site.concepts()[3:5] == [GLUCOSE_MASS, GLUCOSE_MOLES]
+
+
+def test_a_correction_in_the_only_unit_takes_over_the_bare_code(site):
+    site.apply(row("NA", POTASSIUM))
+    before = site.snapshot()
+    site.apply(row("NA", SODIUM, "mmol/L"))
+    assert site.maps() == {"NA": SODIUM, "NA|*": POTASSIUM}
+    site.call("undo")
+    assert site.snapshot() == before
+
+
+@pytest.mark.parametrize("later", [row("K", POTASSIUM), row("K", SODIUM, status="FLAGGED")])
+def test_an_old_file_that_overrules_a_later_decision_is_pointed_out(duckdb_site, caplog, later):
+    old = row("K", SODIUM, statusSetOn=1700000000000)
+    duckdb_site.apply(old)
+    duckdb_site.apply(later | {"statusSetOn": 1700000001000})
+    assert "overrule" not in caplog.text
+    duckdb_site.apply(old, dry_run=True)
+    assert "1 approved row(s) overrule a later decision, such as row 2, 'K'" in caplog.text
+
+
 def test_two_systems_can_share_a_code(duckdb_site):
     duckdb_site.apply(row("K", POTASSIUM), row("K", SODIUM, **{"ADD_INFO:source": "Site"}))
     assert duckdb_site.maps() == {"K": POTASSIUM, "Site:K": SODIUM}
@@ -226,8 +259,15 @@ def test_taken_ids_are_passed_over(site):
 
 
 @pytest.mark.pitfall(21)
-def test_an_id_that_only_a_measurement_holds_is_passed_over(duckdb_site):
-    duckdb_site.sql(f"UPDATE measurement SET measurement_source_concept_id = {FIRST} WHERE measurement_id = 6")
+@pytest.mark.parametrize(
+    "holding",
+    [
+        f"UPDATE measurement SET measurement_source_concept_id = {FIRST} WHERE measurement_id = 6",
+        f"UPDATE source_to_concept_map SET source_concept_id = {FIRST}",
+    ],
+)
+def test_an_id_that_is_in_use_without_its_concept_is_passed_over(duckdb_site, holding):
+    duckdb_site.sql(holding)
     duckdb_site.apply(row("K", POTASSIUM))
     assert duckdb_site.ids() == {"K": FIRST + 1}
 

@@ -120,6 +120,13 @@ def test_a_code_in_a_mass_and_a_molar_unit_is_under_neither_term(site, caplog):
     assert dict(by_unit) == {"mg/dL": "2345-7", "mmol/L": "14749-6"}
 
 
+def test_a_term_that_does_not_query_by_path_is_named_and_left_alone(site, caplog):
+    site.sql(f"UPDATE i2b2 SET c_columnname = 'concept_cd', c_operator = '=' WHERE c_fullname = '{CHEMISTRY}'")
+    site.apply(approve("LAB:K", "2823-3"))
+    assert f"1 term(s) will not find the local codes, such as {CHEMISTRY}" in caplog.text
+    assert folders(site) == {PANEL}
+
+
 def test_a_folder_stays_open_for_a_child_of_someone_else(site):
     site.apply(approve("LAB:K", "2345-7"))
     site.sql(

@@ -110,6 +110,15 @@ def test_replay_follows_maps_to_and_holds_back_the_rest(site):
     assert site.ids() == {}
 
 
+@pytest.mark.pitfall(20)
+def test_replay_does_not_bring_back_a_rejected_candidate(duckdb_site):
+    duckdb_site.apply(row("K", POTASSIUM), row("K", BLOOD_POTASSIUM, status="FLAGGED"))
+    retire(duckdb_site, POTASSIUM, ("Maps to", BLOOD_POTASSIUM))
+    duckdb_site.call("replay", review="held.csv")
+    assert duckdb_site.maps() == {}
+    assert read_usagi("held.csv")[["sourceCode", "conceptId"]].to_numpy().tolist() == [["K", "0"]]
+
+
 def test_a_target_with_two_successors_is_held_until_it_is_valid_again(duckdb_site):
     duckdb_site.apply(row("K", POTASSIUM))
     retire(duckdb_site, POTASSIUM, ("Maps to", BLOOD_POTASSIUM), ("Maps to", A_UNIT))
@@ -170,6 +179,22 @@ def test_undo_spares_a_row_that_took_a_backfilled_id_in_a_later_load(site):
     )
     site.call("undo")
     assert site.concepts("measurement")[:2] == [POTASSIUM, None]
+
+
+@pytest.mark.parametrize("then", ["backfill and undo", "apply"])
+def test_rows_that_were_loaded_anew_are_no_longer_an_earlier_backfills(site, then):
+    site.apply(row("K", POTASSIUM), backfill=True)
+    site.sql(
+        "UPDATE measurement SET measurement_concept_id = 0, measurement_source_concept_id = 0 WHERE measurement_id = 1"
+    )
+    reloaded = site.snapshot()["measurement"]
+    if then == "apply":
+        site.apply(row("NA", SODIUM))
+    else:
+        site.call("backfill")
+        assert site.concepts("measurement")[0] == POTASSIUM
+        site.call("undo")
+    assert site.snapshot()["measurement"] == reloaded
 
 
 def test_a_backfill_that_could_not_be_undone_is_refused(duckdb_site):

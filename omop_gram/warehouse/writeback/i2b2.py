@@ -35,7 +35,7 @@ def changes(warehouse: Warehouse, ledger: Ledger) -> list[Change]:
 
     dimension = our_rows_and_terms(DIMENSION, "concept_cd")
     ontologies = {table: our_rows_and_terms(table, "c_basecode") for table in _ontology_tables(warehouse, roots)}
-    terms = {table: [row for row in rows if _is_term(row)] for table, rows in ontologies.items()}
+    terms = {table: _terms_by_path(rows, placed) for table, rows in ontologies.items()}
     paths: dict[str, set[str]] = defaultdict(set)
     for row in dimension:
         if row["sourcesystem_cd"] not in MARKS and row["concept_path"]:
@@ -105,11 +105,21 @@ def _table_of(root: Row) -> str:
     return (root["c_table_name"] or "").strip().rpartition(".")[2].lower()
 
 
-def _is_term(row: Row) -> bool:
-    """A term whose query goes by path. Under any other, a child's facts would not be found."""
-    by_path = all((row[name] or usual).strip().lower() == usual.lower() for name, usual in _BY_PATH.items())
-    is_original = row["c_synonym_cd"] != "Y" and row["sourcesystem_cd"] not in MARKS
-    return by_path and is_original and bool(row["c_fullname"] and row["c_dimcode"] and _loinc(row["c_basecode"]))
+def _terms_by_path(rows: list[Row], targets: Collection[str]) -> list[Row]:
+    """The site's LOINC terms whose query goes by path. Under any other, a child's facts would not be found."""
+    originals = [row for row in rows if row["c_synonym_cd"] != "Y" and row["sourcesystem_cd"] not in MARKS]
+    terms = [row for row in originals if row["c_fullname"] and _loinc(row["c_basecode"])]
+    if others := [term for term in terms if _loinc(term["c_basecode"]) in targets and not _goes_by_path(term)]:
+        log.warning(
+            "%d term(s) will not find the local codes, such as %s: their query does not go by concept_path.",
+            *(len(others), others[0]["c_fullname"]),
+        )
+    return list(filter(_goes_by_path, terms))
+
+
+def _goes_by_path(term: Row) -> bool:
+    as_usual = all((term[name] or usual).strip().lower() == usual.lower() for name, usual in _BY_PATH.items())
+    return as_usual and bool(term["c_dimcode"])
 
 
 def _own_terms(roots: list[Row], missing: dict[str, Decision]) -> tuple[str, list[Row]]:

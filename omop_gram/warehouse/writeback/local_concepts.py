@@ -37,7 +37,7 @@ def theirs_among(concepts: list[Row], ledger: Ledger) -> dict[int, Row]:
 
 
 def with_ids(ledger: Ledger, concepts: list[Row], links: list[Row], in_use: set[int], first_id: int) -> Ledger:
-    """Gives an id to each approved key that has none, or whose id was taken. `in_use` are those in measurement."""
+    """Gives an id to each approved key that has none, or whose id was taken. `in_use` are those in other tables."""
     if first_id not in LOCAL_IDS:
         raise InputError(f"--first-id must lie between {LOCAL_IDS[0]:,} and {LOCAL_IDS[-1]:,}.")
     ids, present = dict(ledger.local_ids), {row["concept_id"] for row in concepts}

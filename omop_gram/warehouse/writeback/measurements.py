@@ -26,6 +26,7 @@ BACKFILLED = ResultTable(
 
 _FACTS = {"omop": "measurement", "i2b2": "observation_fact"}
 _ADDED_TO_FACTS = {"omop": [], "i2b2": ["loinc", "measurement_concept_id"]}
+_BACKFILLED_KEY = ["measurement_id", "code", "unit"]  # A later load may give the id to another result.
 _FILLED = ["measurement_concept_id", "measurement_source_concept_id"]
 _USE = columns(text="source code unit", integer="source_concept_id n_rows n_unmapped")
 
@@ -104,14 +105,23 @@ def refuse_unsafe_backfill(warehouse: Warehouse) -> None:
         raise InputError("measurement_id is empty or repeated in some rows, so a backfill could not be undone.")
 
 
+def forget_reloaded_rows(writer: Writer) -> None:
+    """A row that is unmapped though `lab_mapping` maps it was loaded anew, so no earlier backfill has a claim on it."""
+    named = _tables(writer.warehouse)
+    writer.create(LAB_MAPPING)
+    writer.create(BACKFILLED)
+    rows = writer.warehouse.render("omop/writeback/rows_to_backfill", step=0, **named)
+    writer.execute("common/writeback/delete_matching", table=named["backfilled"], rows=rows, key=_BACKFILLED_KEY)
+
+
 def update_backfill(writer: Writer, ledger: Ledger, filling_step: int | None) -> None:
     """Backfilled rows follow `lab_mapping`. With no mapping, or after an undo, they get back what they had."""
     warehouse = writer.warehouse
     named = _tables(warehouse)
-    writer.create(BACKFILLED)
     if filling_step:
         rows = warehouse.render("omop/writeback/rows_to_backfill", step=filling_step, **named)
-        writer.execute("common/insert_from", table=named["backfilled"], columns=BACKFILLED.schema.names, rows=rows)
+        arriving = {"rows": rows, "key": _BACKFILLED_KEY, "columns": list(BACKFILLED.schema)}
+        writer.execute("common/writeback/insert_absent", table=named["backfilled"], **arriving)
     spelled = warehouse.columns("measurement")
     filled = [name for name in _FILLED if name in spelled]
     writer.execute(

@@ -45,7 +45,11 @@ def changes(
         return find(warehouse, table, "omop/writeback/local_rows", **ids)
 
     concepts, relationships = local_rows("concept", "concept_id"), local_rows("concept_relationship", *_ENDS)
-    ledger = local_concepts.with_ids(ledger, concepts, relationships, ids_in_use, first_id)
+    has_source_map = warehouse.has("source_to_concept_map")
+    source_map = local_rows("source_to_concept_map", "source_concept_id") if has_source_map else []
+    # That table outlives a reload, so it may hold the ids of concepts that are yet to come back.
+    promised = {row["source_concept_id"] for row in source_map if row["source_vocabulary_id"] != OUR_NAME}
+    ledger = local_concepts.with_ids(ledger, concepts, relationships, ids_in_use | promised, first_id)
     standing, ids = ledger.standing, dict(ledger.local_ids)
     wanted = {
         key: _concept(ids[key], code, standing.last_approved[key].name)
@@ -83,12 +87,12 @@ def changes(
     _refuse_doubles(of_other_ledgers, wanted)
     _refuse_orphans([row for row in relationships if not our_relationship(row)], of_concepts.removed)
     found = [of_concepts, of_relationships]
-    if warehouse.has("source_to_concept_map"):
+    if has_source_map:
         found.append(
             compare(
                 "source_to_concept_map",
                 ["source_vocabulary_id", "source_code", "target_concept_id"],
-                found=local_rows("source_to_concept_map", "source_concept_id"),
+                found=source_map,
                 wanted=map(_source_map_row, links),
                 is_ours=our_source_map,
             )

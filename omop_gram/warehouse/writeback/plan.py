@@ -82,7 +82,8 @@ def planned(
     # A revision keeps its approval's step, so that an undo takes back both.
     stamp = {"vocabulary_version": vocabulary.version, "recorded_at": now()}
     holding = [it for it in after.standing.current.values() if it.verdict != "no_match" and vocabulary.is_loaded]
-    revised = tuple(it._replace(**stamp) for it in map(vocabulary.revised, holding) if it)  # type: ignore[arg-type]
+    revisions = (vocabulary.revised(decision, after.standing) for decision in holding)
+    revised = tuple(it._replace(**stamp) for it in revisions if it)  # type: ignore[arg-type]
     after = after.plus(decisions=revised)
     if warehouse.layout == "i2b2":
         changes = i2b2.changes(warehouse, after)
@@ -113,6 +114,8 @@ def _write(writer: Writer, plan: Plan, *, with_ledger: bool) -> None:
         _record(writer, plan)
     for change in plan.changes:
         writer.add_and_update(change)
+    if plan.touches_backfill:
+        measurements.forget_reloaded_rows(writer)
     if with_ledger and plan.mappings is not None:
         writer.replace(LAB_MAPPING, plan.mappings)
     if plan.needs_view:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from omop_gram.labs.decisions import Decision, Target
+from omop_gram.labs.decisions import Decision, Standing, Target
 from omop_gram.labs.verdicts import RowError
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
@@ -90,10 +90,13 @@ class Vocabulary:
             raise RowError(f"concept {concept.concept_id} ({concept.concept_name}) {concept.fault}.{hint}")
         return concept
 
-    def revised(self, decision: Decision) -> Decision | None:
+    def revised(self, decision: Decision, standing: Standing) -> Decision | None:
         """What has to be said anew of an approval, if its target was replaced, withdrawn or brought back."""
         target = decision.target
-        concept = self.latest(target)
+        concept = self._present(target)
+        same = self._successors_of(concept, "Maps to") if concept and concept.fault else []
+        if len(same) == 1 and not same[0].fault and not standing.rejects(decision.key, same[0].target):
+            concept = same[0]
         if concept and not concept.fault:
             if (decision.verdict, target) == ("approved", concept.target):
                 return None
@@ -106,21 +109,15 @@ class Vocabulary:
             None if decision.verdict == "review" else decision._replace(verdict="review", evidence=f"{target} {fault}.")
         )
 
-    def latest(self, target: Target) -> Concept | None:
-        """What an approved target is now: itself, or the one concept that it maps to. It may have a fault."""
-        concept = self._present(target)
-        same = self.successors(concept, "Maps to") if concept and concept.fault else []
-        return same[0] if len(same) == 1 and not same[0].fault else concept
-
     def suggestions(self, target: Target) -> list[Concept]:
         concept = self._present(target)
-        return [it for it in self.successors(concept) if not it.fault] if concept else []
+        return [it for it in self._successors_of(concept) if not it.fault] if concept else []
 
     def _present(self, target: Target) -> Concept | None:
         """The LOINC code outranks the id, which another release of the vocabulary may give to something else."""
         concept = self.by_id.get(target.concept_id)
         return concept if concept and concept.target == target else self._by_loinc.get(target.loinc)
 
-    def successors(self, concept: Concept, *relationships: str) -> list[Concept]:
+    def _successors_of(self, concept: Concept, *relationships: str) -> list[Concept]:
         wanted = relationships or SUCCESSIONS
         return sorted({it for relationship, it in self._successors[concept.concept_id] if relationship in wanted})

@@ -1,4 +1,4 @@
-{# One row per unmapped measurement that has a mapping and that no backfill has taken on, with what it holds now. #}
+{# One row per unmapped measurement that has a mapping, with what it holds now. #}
 {% import "omop/lab_key.sql" as key %}
 {% from "common/writeback/mapping.sql" import mapped %}
 (
@@ -7,8 +7,4 @@ SELECT
     m.measurement_source_concept_id AS source_concept_id, {{ key.code() }} AS code, {{ key.unit() }} AS unit
 FROM {% include "omop/writeback/mapped_rows.sql" %}
 WHERE COALESCE(m.measurement_concept_id, 0) = 0 AND {{ mapped("concept_id") }} IS NOT NULL
-  AND NOT EXISTS (
-      SELECT 1 FROM {{ backfilled }} AS b
-      WHERE b.measurement_id = m.measurement_id AND b.code = {{ key.code() }} AND b.unit = {{ key.unit() }}
-  )
 )
