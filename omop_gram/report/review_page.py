@@ -10,9 +10,9 @@ import pandas as pd
 
 from omop_gram.files import write_text
 from omop_gram.labs import usagi
+from omop_gram.labs.sharing import FEWEST_PATIENTS
 
 DECILES = [f"p{percent}" for percent in range(10, 100, 10)]
-FEWEST_PATIENTS = 11  # The deciles of fewer come close to being their results.
 
 
 def write_review_page(codes: pd.DataFrame, candidates: pd.DataFrame, path: str | Path) -> None:

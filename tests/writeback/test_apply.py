@@ -248,6 +248,14 @@ def test_one_message_names_every_faulty_row_and_nothing_is_written(site):
     assert not decisions(site)
 
 
+@pytest.mark.pitfall(19)
+@pytest.mark.parametrize("written", ["50,971", "50.971", "50\xa0971", "50971.0"])
+def test_a_code_that_was_formatted_as_a_number_is_refused(duckdb_site, written):
+    duckdb_site.sql("UPDATE measurement SET measurement_source_value = '50971' WHERE measurement_id = 1")
+    with pytest.raises(InputError, match=r"row 2: .*some have '50971'"):
+        duckdb_site.apply(row(written, POTASSIUM))
+
+
 @pytest.mark.pitfall(21)
 def test_taken_ids_are_passed_over(site):
     site.sql(f"INSERT INTO concept VALUES ({FIRST}, 'x', 'Unit', 'Site', 'Unit', NULL, 'x', {ALWAYS}, NULL)")

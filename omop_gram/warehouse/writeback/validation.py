@@ -96,11 +96,15 @@ class _Codes:
     def units(self, key: Key) -> tuple[str, ...]:
         return tuple(sorted(self._units.get(key.every_unit(), ())))
 
+    def _lookalike(self, code: str) -> str | None:
+        without_thousands = re.sub(r"(?<=\d)[,.'](?=\d{3})", "", code)
+        return self._lookalikes.get(_skeleton(code)) or self._lookalikes.get(_skeleton(without_thousands))
+
     def spelled(self, key: Key) -> Key:
         """Fills in a missing source. Refuses a code or unit that misses the warehouse's by what a spreadsheet does."""
         code = key.code if key.code in self._sources else key.code.strip()
         sources = self._sources.get(code, set())
-        if not sources and (meant := self._lookalikes.get(_skeleton(code))):
+        if not sources and (meant := self._lookalike(code)):
             raise RowError(f"no result has the code {code!r}, but some have {meant!r}. Did a spreadsheet change it?")
         if not sources and looks_like_a_spreadsheets_work(code):
             raise RowError(f"sourceCode is {code!r}: a spreadsheet rounded it or took it for a date.")
