@@ -6,13 +6,15 @@ import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from omop_gram.encoding import decode
 from omop_gram.errors import InputError
 
 FILE = Path("omop-gram.toml")
 RUN_STAGES = ("replay", "extract", "map-labs", "predict-hf", "report")
+# results: writes only our tables. cdm: also writes the warehouse's. create: may also make a new database file.
+Access = Literal["read", "results", "cdm", "create"]
 
 
 @dataclass(frozen=True)
@@ -38,7 +40,7 @@ class Settings:
         names = [setting.name for setting in fields(cls)]
         refuse_unknown(given, names, "the call")
         stored = {name: value for name, value in read_file().items() if not isinstance(value, dict)}
-        refuse_unknown(stored, [*names, "json", "log_format"], str(FILE))
+        refuse_unknown(stored, [*names, "json", "log_format", "verbose"], str(FILE))
         chosen: dict[str, Any] = {}
         for name in names:
             value = given.get(name) or os.environ.get(f"OMOP_GRAM_{name.upper()}") or stored.get(name)

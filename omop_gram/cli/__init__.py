@@ -1,11 +1,27 @@
 """The command line: each command parses its options, calls one stage and prints its summary."""
 
+import json
+import re
+
 import click
 
 from omop_gram.cli import job, labs, prediction, warehouse
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> object:
+        as_json = "--json" in context.args
+        try:
+            return super().invoke(context)
+        except click.UsageError as error:
+            # click repeats a stray argument, which may be a DSN with its password.
+            message = re.sub(r"[a-z][\w+]+:/+[^\s']+", "(a URL, which goes after --dsn)", error.format_message())
+            if as_json:
+                click.echo(json.dumps({"error": message, "exit_status": error.exit_code}))
+            raise click.UsageError(message, error.ctx) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="omop-gram")
 def main() -> None:
     """Map lab codes to LOINC and predict heart failure, on an OMOP or i2b2 warehouse."""

@@ -14,7 +14,7 @@ import click
 from click.core import ParameterSource
 
 from omop_gram import settings
-from omop_gram.cli.configured import stored_options
+from omop_gram.cli.configured import configured_options
 from omop_gram.cli.output import log_to_stderr, print_summary
 from omop_gram.errors import InputError, OmopGramError
 
@@ -25,10 +25,10 @@ log = logging.getLogger(__name__)
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
 
-# results: writes only our tables. cdm: also writes the warehouse's. create: may also make a new database file.
 # own: opens the warehouse itself, and is given the settings' flags in its place.
-Access = Literal["results", "cdm", "create", "own"]
+Access = settings.Access | Literal["own"]
 
 _SETTINGS = {
     "--dsn": "The warehouse's URL.  [default: duckdb:///warehouse.duckdb]",
@@ -62,6 +62,7 @@ def command(
             shared = context.meta["shared"] = context.meta.get("shared", {}) | given
             context.meta["path"] = [*context.meta.get("path", []), name]
             if context.invoked_subcommand is None:
+                context.meta["required"] = required
                 context.exit(_run(function, access, dict(shared), options))
 
         made: click.Command = (click.group(name, invoke_without_command=True) if group else click.command(name))(
@@ -73,6 +74,9 @@ def command(
             click.Option(["--log-format"], type=click.Choice(_LOG_FORMATS), help="Of the log on standard error."),
             click.Option(["--verbose"], is_flag=True, help="Log each statement, and the message of a fault."),
         ]
+        required = [option for option in made.params if isinstance(option, click.Option) and option.required]
+        for option in required:
+            option.required = False  # The settings file may give it.
         for option in made.params:
             if isinstance(option, click.Option) and option.opts[0] not in _SETTINGS:
                 option.envvar = "OMOP_GRAM_" + option.opts[0].lstrip("-").replace("-", "_").upper()
@@ -90,6 +94,7 @@ def _run(function: Callable[..., Summarised], access: Access, shared: dict[str, 
         as_json, log_format = as_json or stored.get("json") is True, log_format or stored.get("log_format", "text")
         if log_format not in _LOG_FORMATS:
             raise InputError(f"In {settings.FILE}, log-format must be one of {', '.join(_LOG_FORMATS)}.")
+        verbose = verbose or stored.get("verbose") is True
         log_to_stderr(verbose, log_format == "json")
         print_summary(_summary(function, access, shared, _with_stored(options)), as_json)
         return 0
@@ -112,9 +117,13 @@ def _run(function: Callable[..., Summarised], access: Access, shared: dict[str, 
 
 def _with_stored(options: dict[str, Any]) -> dict[str, Any]:
     context = click.get_current_context()
-    stored = stored_options(context, context.meta["path"], SHARED)
+    stored = configured_options(context, context.meta["path"], SHARED)
     unset = [name for name in stored if context.get_parameter_source(name) == ParameterSource.DEFAULT]
-    return options | {name: stored[name] for name in unset}
+    options = options | {name: stored[name] for name in unset}
+    for option in context.meta["required"]:
+        if options[option.name] is None:
+            raise InputError(f"The option {option.opts[0]} is required.")
+    return options
 
 
 def _summary(
@@ -126,11 +135,10 @@ def _summary(
         return function(warehouse, **options).summary()
 
 
-def opened(flags: dict[str, Any], access: Access, options: dict[str, Any]) -> "Warehouse":
+def opened(flags: dict[str, Any], access: settings.Access, options: dict[str, Any]) -> "Warehouse":
     from omop_gram.warehouse import Warehouse
 
-    chosen = settings.Settings.resolve(**flags)
-    return Warehouse(chosen, writes_cdm=access != "results", create=access == "create", options=options)
+    return Warehouse(settings.Settings.resolve(**flags), access, options)
 
 
 def _stop(*_: object) -> NoReturn:

@@ -1,6 +1,8 @@
-"""A command's own options from `omop-gram.toml`, where each command has a section: `[map-labs]`, `[map-labs.apply]`."""
+"""A command's own options from the environment, or from its section of `omop-gram.toml`, as `[map-labs.apply]`."""
 
-from collections.abc import Collection, Mapping
+import difflib
+import os
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import click
@@ -9,19 +11,37 @@ from omop_gram import settings
 from omop_gram.errors import InputError
 
 
-def stored_options(context: click.Context, path: list[str], shared: Collection[str]) -> dict[str, Any]:
-    """What the file gives for the command at `path`, typed as its flags are. The whole file is checked for typos."""
+def configured_options(context: click.Context, path: list[str], shared: Collection[str]) -> dict[str, Any]:
+    """What they give for the command at `path`, typed as its flags are. All of both is checked for typos."""
     root, table = context.find_root().command, settings.read_file()
+    homes = {key: ".".join(at) for at, each in _commands(root) for key in _options(each, shared)}
+    _refuse_strays(table, homes, shared)
     _refuse_typos(root, {name: value for name, value in table.items() if isinstance(value, dict)}, [], shared)
     command = root
     for name in path:
         command, table = _subcommands(command)[_key(name)], table.get(_key(name), {})
     options = _options(command, shared)
-    return {
+    stored = {
         str(options[key].name): _typed(options[key], value, context, path)
         for key, value in table.items()
         if not isinstance(value, dict)
     }
+    return stored | {
+        str(option.name): option.type_cast_value(context, value)
+        for option in options.values()
+        if (value := option.value_from_envvar(context)) is not None
+    }
+
+
+def _refuse_strays(table: Mapping[str, Any], homes: Mapping[str, str], shared: Collection[str]) -> None:
+    for key, value in table.items():
+        if key in homes and not isinstance(value, dict):
+            raise InputError(f"In {settings.FILE}, {key} belongs in its command's section, such as [{homes[key]}].")
+    known = [name.upper() for name in (*homes, *shared, "json")]
+    for name in (name.removeprefix("OMOP_GRAM_") for name in os.environ if name.startswith("OMOP_GRAM_")):
+        # Only near misses: others may be a script's own variables.
+        if name not in known and (close := difflib.get_close_matches(name, known, n=1, cutoff=0.85)):
+            raise InputError(f"Unknown variable OMOP_GRAM_{name}. Did you mean OMOP_GRAM_{close[0]}?")
 
 
 def _refuse_typos(command: click.Command, table: Mapping[str, Any], path: list[str], shared: Collection[str]) -> None:
@@ -50,6 +70,12 @@ def _typed(option: click.Option, value: Any, context: click.Context, path: list[
 def _options(command: click.Command, shared: Collection[str]) -> dict[str, click.Option]:
     own = [option for option in command.params if isinstance(option, click.Option) and option.name not in shared]
     return {_key(flag[2:]): option for option in own for flag in option.opts if flag.startswith("--")}
+
+
+def _commands(command: click.Command, *path: str) -> Iterator[tuple[tuple[str, ...], click.Command]]:
+    for name, below in getattr(command, "commands", {}).items():
+        yield (*path, name), below
+        yield from _commands(below, *path, name)
 
 
 def _subcommands(command: click.Command) -> dict[str, click.Command]:

@@ -2,14 +2,13 @@
 
 import logging
 import time
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import omop_gram
-from omop_gram.cli.common import NEW_FILE, SHARED, Summarised, command, opened
-from omop_gram.cli.configured import stored_options
+from omop_gram.cli.common import FOLDER, NEW_FILE, SHARED, Summarised, command, opened
+from omop_gram.cli.configured import configured_options
 from omop_gram.errors import UnreachableError
 from omop_gram.settings import RUN_STAGES
 
@@ -18,12 +17,11 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_FOLDER = click.Path(file_okay=False, path_type=Path)
 _SECTIONS = ("extract", "map_labs", "predict_hf", "report")
 
 
 @command("demo", access="own")
-@click.option("--folder", type=_FOLDER, default="omop-gram-demo", show_default=True, help="Where its files go.")
+@click.option("--folder", type=FOLDER, default="omop-gram-demo", show_default=True, help="Where its files go.")
 @click.option("--patients", type=click.IntRange(1000, 1_000_000), default=6000, show_default=True)
 @click.option("--seed", type=click.IntRange(0), default=0, help="Another seed gives another hospital.")
 def demo(flags: dict[str, Any], **options: Any) -> Summarised:
@@ -40,13 +38,13 @@ def report(warehouse: "Warehouse", **options: Any) -> Summarised:
 
 @command("run", access="own")
 @click.option("--stages", type=click.Choice(RUN_STAGES), multiple=True, help="Repeatable.  [default: all that apply]")
-@click.option("--model", type=_FOLDER, help="The current model's folder.  [default: model]")
+@click.option("--model", type=FOLDER, help="The current model's folder.  [default: model]")
 @click.option("--retrain/--no-retrain", default=False, help="Train anew. A model that tests worse is not kept.")
 @click.option("--keep-runs", type=click.IntRange(1), help="Afterwards, prune all but this many runs.")
 @click.option("--retries", type=click.IntRange(0, 10), default=2, show_default=True, help="After a lost connection.")
 def run(flags: dict[str, Any], retries: int, **options: Any) -> Summarised:
     """The scheduled job. Each stage takes its options from its section of omop-gram.toml."""
-    options |= {name: stored_options(click.get_current_context(), [name], SHARED) for name in _SECTIONS}
+    options |= {name: configured_options(click.get_current_context(), [name], SHARED) for name in _SECTIONS}
 
     def attempt() -> Summarised:
         with opened(flags, "cdm", options) as warehouse:

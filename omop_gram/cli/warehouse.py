@@ -22,7 +22,7 @@ def load(warehouse: "Warehouse", paths: tuple[Path, ...], **options: Any) -> Sum
     return omop_gram.load(warehouse, *paths, **options)
 
 
-@command("check")
+@command("check", access="read")
 def check(warehouse: "Warehouse") -> Summarised:
     """Say what the warehouse has, and what each command lacks. Writes nothing."""
     return omop_gram.check(warehouse)

@@ -41,11 +41,11 @@ def _open(dsn: str, read_only: bool, create: bool) -> Database:
         url = sqlalchemy.make_url(dsn)
     except (sqlalchemy.exc.ArgumentError, ValueError):
         url = None
-    # An unescaped @ would put the end of the password in the host's name, which errors print.
-    if url is None or "@" in f"{url.host}{url.database}" or scheme == "duckdb":
+    # An unescaped @, or `;password=`, would put the password in the host's or database's name, which errors print.
+    if url is None or {"@", "="} & set(f"{url.host}{url.database}") or scheme == "duckdb":
         raise InputError(
             "The DSN is not a URL such as duckdb:///warehouse.duckdb or postgresql://user:password@host/database. "
-            "In a password, write @ as %40."
+            "Options follow a question mark. In a password, write @ as %40."
         )
     if url.get_backend_name() in ("postgresql", "postgres"):
         from omop_gram.db.postgresql import PostgreSQL

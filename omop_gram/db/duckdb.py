@@ -33,7 +33,7 @@ class DuckDB(Database):
         self._read_only = exists and (read_only or not os.access(path, os.W_OK))
         self._in_transaction = False
         with self._explained():
-            self._connection = duckdb.connect(path, read_only=self._read_only)
+            self._connection = duckdb.connect(":memory:" if read_only and not exists else path, self._read_only)
             self._execute("SET autoinstall_known_extensions = false; SET enable_progress_bar = false")
             self._limit(dict(parse_qsl(query, keep_blank_values=True)))
             self.default_schema = self._connection.execute("SELECT current_database(), current_schema()").fetchall()[0]
@@ -103,7 +103,8 @@ class DuckDB(Database):
         yield  # DuckDB's own file lock already keeps other writers out.
 
     def may(self, privilege: str, table: TableName) -> bool:
-        return privilege == "SELECT" or os.access(self.location, os.W_OK) or self.location == ":memory:"
+        file = Path(self.location)
+        return privilege == "SELECT" or os.access(file if file.exists() else file.parent, os.W_OK)
 
     def close(self) -> None:
         self._connection.close()

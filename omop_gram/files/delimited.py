@@ -1,5 +1,6 @@
 """Streams a delimited file as text, however it was saved: any separator, line end, and lines above the header."""
 
+import codecs
 import csv
 import io
 import re
@@ -47,7 +48,7 @@ def find_header(stream: IO[bytes], name: str, is_known: Callable[[str], bool]) -
     if len(head) == HEAD_BYTES:
         while head[-1:] > b"\x7f":  # End on a whole character.
             head = head[:-2]
-    encoding = encoding_of(head, name)
+    encoding = "utf_16_be" if head.startswith(codecs.BOM_UTF16_BE) else encoding_of(head, name)
     best, most = None, 0
     lines = re.split(r"\r\n|\r|\n", head.decode(encoding), maxsplit=HEADER_WITHIN_LINES)[:HEADER_WITHIN_LINES]
     for row, line in enumerate(lines, 1):
@@ -150,9 +151,15 @@ def _refuse_ragged(ragged: list[arrow_csv.InvalidRow], name: str, header: Header
 
 
 def _refuse_open_quote(batch: pa.RecordBatch, rows: np.ndarray, name: str, header: Header) -> None:
-    """A quote opened in the last column swallows the rows below it and still leaves the right number of fields."""
-    separator = re.escape(header.separator)
-    whole_row = rf"\n([^{separator}\n]*{separator}){{{min(max(batch.num_columns - 1, 1), 999)}}}"
-    swallowed = pc.index(pc.match_substring_regex(batch.columns[-1], whole_row), True).as_py()
-    if swallowed >= 0:
-        raise InputError(f"{name}, row {rows[swallowed]}: a quote is opened and takes in the rows below it.")
+    """A stray quote swallows rows up to the next one in its column, and still leaves the right number of fields."""
+    separator, last = re.escape(header.separator), min(batch.num_columns - 1, 999)
+    field = rf"[^{separator}\n]*"
+    for before, column in enumerate(batch.columns[: last + 1]):
+        if b"\n" not in (column.buffers()[2] or pa.py_buffer(b"")).to_pybytes():
+            continue
+        rest_of_row = (
+            rf"^{field}({separator}{field}){{{last - before}}}\n(.*\n)*({field}{separator}){{{before}}}{field}$"
+        )
+        shape = rf"\n({field}{separator}){{{max(last, 1)}}}" if before == last else rest_of_row
+        if (swallowed := pc.index(pc.match_substring_regex(column, shape), True).as_py()) >= 0:
+            raise InputError(f"{name}, row {rows[swallowed]}: a quote is opened and takes in the rows below it.")

@@ -21,6 +21,7 @@ from omop_gram.files.values import Spelling
 from omop_gram.files.writing import unescaped
 
 LIMIT_BYTES = 512 << 20  # Unpacked. LOINC's whole table is 80 MB.
+_NAMING = re.compile("code|name|unit|ucum|specimen", re.IGNORECASE)  # A code such as `1,25` says nothing of decimals.
 
 
 @contextmanager
@@ -28,7 +29,7 @@ def readable(name: str) -> Iterator[None]:
     """Names the file when it is missing, cut short or not what its ending says."""
     try:
         yield
-    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, CalamineError) as error:
+    except (OSError, EOFError, zipfile.BadZipFile, zlib.error, NotImplementedError, CalamineError) as error:
         raise InputError(f"Cannot read {name}: {getattr(error, 'strerror', None) or error}.") from None
 
 
@@ -69,7 +70,7 @@ def read_table(
     if unescape:
         frame = frame.apply(unescaped)
     frame.attrs["spelling"] = spelling = Spelling(name, header.separator)
-    spelling.learn(_cells(frame[heading]) for heading in found)
+    spelling.learn(_cells(frame[heading]) for heading in found if not _NAMING.search(heading))
     return frame
 
 

@@ -23,7 +23,7 @@ _SLASHED = r"^\s*(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]\d{4}"
 _DAY_AND_TIME = (
     r"^(?P<day>.+?)(?:[T ]+(?P<time>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?) ?(?:Z|UTC|[-+][\d:]+)?)?$"
 )
-_DAY_FORMATS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%d%b%Y")
+_DAY_FORMATS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%d%b%Y")
 
 
 @dataclass
@@ -38,9 +38,11 @@ class Spelling:
 
     def learn(self, numbers: Iterable[pa.Array], dates: Iterable[pa.Array] = ()) -> None:
         numbers = list(numbers)
-        if self.decimal_mark is None and any(_any(pc.match_substring(column, ",")) for column in numbers):
-            seen = [mark for mark in ".," if any(_any(_surely_decimal(column, mark)) for column in numbers)]
-            self.decimal_mark = seen[0] if len(seen) == 1 else "," if not seen and self.separator == ";" else None
+        if self.decimal_mark is None:
+            present = [mark for mark in ".," if any(_any(pc.match_substring(column, mark)) for column in numbers)]
+            seen = [mark for mark in present if any(_any(_surely_decimal(column, mark)) for column in numbers)]
+            is_usual = not seen and "," in present and self.separator == ";"
+            self.decimal_mark = seen[0] if len(seen) == 1 else "," if is_usual else None
         for column in dates if self.day_first is None else ():
             parts = pc.extract_regex(pc.unique(column), _SLASHED).drop_null()
             for position, day_first in (("first", True), ("second", False)):
@@ -66,8 +68,13 @@ class Spelling:
             raise InputError(f"{self.file}, row {row}, column {column}: the value {shown} {cause}.") from None
         return values.cast(declared, safe=False).take(encoded.indices)
 
+    @property
+    def _dot_is_open(self) -> bool:
+        """Whether `1.015` has two readings: semicolons go with decimal commas, and commas with decimal points."""
+        return (self.separator, self.decimal_mark) in ((";", None), (",", ","))
+
     def _plainly_typed(self, cells: pa.Array, declared: pa.DataType) -> pa.Array | None:
-        if self.decimal_mark == "," and pa.types.is_floating(declared):
+        if (self.decimal_mark == "," or self._dot_is_open) and pa.types.is_floating(declared):
             return None
         try:
             if pa.types.is_temporal(declared):
@@ -86,6 +93,8 @@ class Spelling:
             text = re.sub(r"(?<=\d)[ '](?=\d{3}\b)", "", text).replace("\u2212", "-")
             if "," in text and self.decimal_mark is None and re.fullmatch(r"[-+\d,.]+", text):
                 _refuse(position, "has a comma that may mark decimals or thousands. Save plain numbers, like 1234.5")
+            if self._dot_is_open and re.fullmatch(r"[-+]?[1-9]\d{0,2}\.\d{3}", text):
+                _refuse(position, "has a point that may mark decimals or thousands. Save plain numbers, like 1234.5")
             if not number.fullmatch(text):
                 _refuse(position, "is not a number")
             value = Decimal(text.replace(other, "").replace(mark, "."))
@@ -101,7 +110,8 @@ class Spelling:
 
     def _dates(self, texts: pd.Series) -> pa.Array:
         parts = texts.astype(object).str.extract(_DAY_AND_TIME)  # An offset is dropped: the local clock counts.
-        order = {None: [], True: ["%d/%m/%Y", "%d-%m-%Y"], False: ["%m/%d/%Y", "%m-%d-%Y"]}[self.day_first]
+        first, second = "md" if self.day_first is False else "dm"
+        order = [f"%{first}{mark}%{second}{mark}%Y" for mark in ("." if self.day_first is None else "./-")]
         days = pd.Series(pd.NaT, texts.index, "datetime64[us]")
         for day_format in (*_DAY_FORMATS, *order):
             unread = parts.day[days.isna() & (parts.day.str.len() >= 8)]

@@ -41,6 +41,8 @@ def load(warehouse: Warehouse, *paths: str | Path, date_order: Literal["dmy", "m
                 by_table.setdefault(file.table, []).append(file)
             else:
                 skipped.append(file.name)
+                if file.is_data and not file.name.lower().endswith(".txt"):
+                    log.warning("%s is skipped: it is named for no table.", file.name)
     loaded = []
     with warehouse.results.run("load"), bar("Loading", len(by_table)) as advance:
         try:

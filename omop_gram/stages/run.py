@@ -16,13 +16,14 @@ from omop_gram.errors import InputError
 from omop_gram.settings import RUN_STAGES, refuse_unknown
 from omop_gram.stages import run_inputs
 from omop_gram.stages.build_ccs import ensure_hierarchy, has_diagnoses
-from omop_gram.stages.extract import available_parts, ensure_panels, store_dictionary
+from omop_gram.stages.extract import available_parts, ensure_labs, ensure_panels, store_dictionary
 from omop_gram.stages.write_report import DEFAULT_FILE, last_predictions
 from omop_gram.study.saved_model import DESCRIPTION_FILE, load_model
 from omop_gram.warehouse import ResultTable, Warehouse, freshness
 from omop_gram.warehouse.drift_tables import DRIFT, DRIFT_BASELINE
 from omop_gram.warehouse.loinc import LAB_CANDIDATE
 from omop_gram.warehouse.prediction_tables import HF_PREDICTION
+from omop_gram.warehouse.results import RUN
 from omop_gram.warehouse.staged import CODE_COVERAGE, LAB_AGGREGATE
 
 log = logging.getLogger(__name__)
@@ -55,13 +56,15 @@ def run(
 ) -> Ran:
     """Runs the named `stages`, or all that apply. The last four hold options for the functions of those names."""
     refuse_unknown(stages, RUN_STAGES, "the stages of run")
+    if retrain and stages and "predict-hf" not in stages:
+        raise InputError("--retrain needs predict-hf among the stages.")
     folder = Path(model or predict_hf.get("model") or predict_hf.get("save_model") or "model")
     results, parts = warehouse.results, available_parts(warehouse)
     wanted = list(stages) or _applicable(parts, can_score=retrain or bool(model) or _holds_model(folder))
     steps: dict[str, Callable[[], str]] = {
         "replay": lambda: DONE if omop_gram.replay_mappings(warehouse).changed else UNCHANGED,
         "extract": lambda: _extract(warehouse, parts, extract),
-        "map-labs": lambda: _map_labs(warehouse, map_labs),
+        "map-labs": lambda: _map_labs(warehouse, map_labs, is_named=bool(stages)),
         "predict-hf": lambda: (_retrain if retrain else _score)(warehouse, folder, predict_hf),
     }
     with results.run("run") as job:
@@ -105,10 +108,16 @@ def _extract(warehouse: Warehouse, parts: Sequence[str], options: Options) -> st
     return UNCHANGED if run_inputs.extracted(warehouse) == before else DONE
 
 
-def _map_labs(warehouse: Warehouse, options: Options) -> str:
-    written = [options.get(name) for name in ("candidates", "review", "page")]
-    inputs = run_inputs.of_mapping(warehouse, options)
-    if _is_fresh(warehouse, "map-labs", inputs, LAB_CANDIDATE) and all(Path(file).exists() for file in written if file):
+def _map_labs(warehouse: Warehouse, options: Options, *, is_named: bool) -> str:
+    if not options.get("codes") and ensure_labs(warehouse)[1].empty:
+        return "skipped: there are no lab results"
+    vocabulary = run_inputs.vocabulary_of(warehouse)
+    if vocabulary.concepts.empty and not options.get("loinc") and not is_named:
+        log.warning("No lab code is mapped: the warehouse has no LOINC, and [map-labs] names no `loinc` file.")
+        return "skipped: there is no LOINC"
+    inputs = run_inputs.of_mapping(warehouse, vocabulary, options)
+    is_written = all(Path(options[name]).exists() for name in ("candidates", "review", "page") if options.get(name))
+    if is_written and _is_fresh(warehouse, "map-labs", inputs, LAB_CANDIDATE) and _stands(warehouse, "map-labs"):
         return UNCHANGED
     with _apart(warehouse, {"map-labs": inputs}):
         omop_gram.map_labs(warehouse, **options)
@@ -121,9 +130,9 @@ def _score(warehouse: Warehouse, folder: Path, options: Options) -> str:
     current = load_model(folder)
     inputs = run_inputs.of_scoring(warehouse, current.origin.hierarchy, options)
     is_by_current = set(last_predictions(warehouse).model_id) == {current.id}
-    if is_by_current and _is_fresh(warehouse, "scoring", inputs, HF_PREDICTION):
+    if is_by_current and _is_fresh(warehouse, "predict-hf", inputs, HF_PREDICTION) and _stands(warehouse, "predict-hf"):
         return UNCHANGED
-    with _apart(warehouse, {"scoring": inputs}):
+    with _apart(warehouse, {"predict-hf": inputs}):
         omop_gram.predict_hf(warehouse, model=folder, **run_inputs.scoring_options(options))
     return DONE
 
@@ -135,7 +144,7 @@ def _retrain(warehouse: Warehouse, folder: Path, options: Options) -> str:
         return _score(warehouse, folder, options)
     checkpoints = options.get("checkpoints") or folder.with_name(f"{folder.name}.checkpoints")
     saving = {"model": None, "save_model": folder, "keep_better": True, "checkpoints": checkpoints}
-    with _apart(warehouse, {"training": inputs, "scoring": scoring}):
+    with _apart(warehouse, {"training": inputs, "predict-hf": scoring}):
         predicted = omop_gram.predict_hf(warehouse, **{**options, **saving})
     return "retrained" if predicted.replaced else "retrained; the current model tested better and stays"
 
@@ -162,6 +171,12 @@ def _apart(warehouse: Warehouse, fingerprints: Mapping[str, str]) -> Iterator[No
 
 def _is_fresh(warehouse: Warehouse, name: str, inputs: str, *outputs: ResultTable) -> bool:
     return freshness.is_fresh(warehouse.results, name, inputs, *outputs)
+
+
+def _stands(warehouse: Warehouse, command: str) -> bool:
+    """Whether nobody has run the command by hand since the job did, perhaps with other options."""
+    last = warehouse.results.read(RUN, command=command, status="done").run_id.max()
+    return warehouse.results.read(freshness.STAGE_INPUT, stage=command).run_id.tolist() == [last]
 
 
 def _holds_model(folder: Path) -> bool:

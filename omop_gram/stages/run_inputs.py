@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ import pandas as pd
 
 from omop_gram.files.reading import readable
 from omop_gram.hierarchy.placing import Kind
+from omop_gram.labs.catalogue import Vocabulary
 from omop_gram.stages.extract import ensure_panels
 from omop_gram.stages.study_source import Cohorts, read_site
 from omop_gram.warehouse import Warehouse, freshness, ledger, loinc
@@ -29,12 +29,16 @@ def extracted(warehouse: Warehouse) -> str:
     return _of(recorded, _lab_names(warehouse))
 
 
-def of_mapping(warehouse: Warehouse, options: Mapping[str, Any]) -> str:
+def vocabulary_of(warehouse: Warehouse) -> Vocabulary:
+    vocabulary = loinc.read_vocabulary(warehouse)
+    return loinc.read_ontology(warehouse) if vocabulary.concepts.empty else vocabulary
+
+
+def of_mapping(warehouse: Warehouse, vocabulary: Vocabulary, options: Mapping[str, Any]) -> str:
     if not options.get("codes"):
         ensure_panels(warehouse)
-    vocabulary = loinc.read_vocabulary(warehouse)
-    vocabulary = loinc.read_ontology(warehouse) if vocabulary.concepts.empty else vocabulary
-    files = [options.get("codes"), options.get("loinc"), *options.get("reference", ())]
+    fitted = sorted(Path(options["fitted"]).glob("*.*")) if options.get("fitted") else []
+    files = [options.get("codes"), options.get("loinc"), *options.get("reference", ()), *fitted]
     return _of(
         [freshness.recorded(warehouse.results, part) for part in ("labs", "panels")],
         _lab_names(warehouse),
@@ -72,7 +76,7 @@ def _lab_names(warehouse: Warehouse) -> pd.DataFrame:
 
 def _of(*inputs: object) -> str:
     summed = [freshness.frame_checksum(each) if isinstance(each, pd.DataFrame) else each for each in inputs]
-    return freshness.fingerprint(version("omop-gram"), summed)
+    return freshness.fingerprint(summed)
 
 
 def _content(path: Path) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from omop_gram.db import Database, Sql, TableName, open_database
 from omop_gram.errors import InputError, OmopGramError
-from omop_gram.settings import Settings
+from omop_gram.settings import Access, Settings
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.results import Results
 
@@ -29,14 +29,14 @@ _STORED_AS = {
 class Warehouse:
     """Templates read `{{ cdm.person }} AS p`, which has every declared column, and write to `{{ stored.person }}`."""
 
-    def __init__(
-        self, settings: Settings, *, writes_cdm: bool = True, create: bool = True, options: Mapping[str, Any] = {}
-    ) -> None:
+    def __init__(self, settings: Settings, access: Access = "create", options: Mapping[str, Any] = {}) -> None:
         """`options` are the command's own, for the record of its run."""
         self.settings = settings
         self._options = options
         self._results_dsn = None if settings.results_dsn == settings.dsn else settings.results_dsn
-        self.db = open_database(settings.dsn, read_only=bool(self._results_dsn) and not writes_cdm, create=create)
+        self._only_reads = access == "read"
+        read_only = self._only_reads or (access == "results" and bool(self._results_dsn))
+        self.db = open_database(settings.dsn, read_only=read_only, create=access == "create")
         self.cdm_schema = self.db.schema_path(settings.cdm_schema)
         self.vocabulary_schema = self.db.schema_path(settings.vocabulary_schema or settings.cdm_schema)
         self._open: list[Database] = [self.db]
@@ -48,7 +48,7 @@ class Warehouse:
         self.close()
         # A signal can strike in mid-statement, and leave the connection unfit to mark the run.
         if isinstance(error, KeyboardInterrupt) and "results" in self.__dict__ and self.results.has_run:
-            with suppress(OmopGramError), closing(Warehouse(self.settings, writes_cdm=False, create=False)) as again:
+            with suppress(OmopGramError), closing(Warehouse(self.settings, "results")) as again:
                 again.results.mark_unfinished()
 
     def close(self) -> None:
@@ -58,7 +58,7 @@ class Warehouse:
     @cached_property
     def results(self) -> Results:
         if self._results_dsn:
-            self._open.append(open_database(self._results_dsn))
+            self._open.append(open_database(self._results_dsn, read_only=self._only_reads))
         recorded = {"engine": self.db.engine, **self.settings.printable, **self._options}
         return Results(self._open[-1], self.settings.results_schema, recorded)
 
@@ -103,6 +103,11 @@ class Warehouse:
         return [f"the column {table}.{column}" for column in columns if not self.has(table, column)]
 
     def require(self, table: str, *columns: str) -> None:
+        if self.vocabulary_schema != self.cdm_schema and not self.db.tables(self.vocabulary_schema):
+            raise InputError(
+                f"{self.db.location} has no table that this account may read in the schema "
+                f"{self.vocabulary_schema[-1]}. Check --vocabulary-schema."
+            )
         if missing := self.lacks(table, *columns):
             raise InputError(
                 f"{self.db.location} lacks {' and '.join(missing)} in the schema {self.table(table).schema[-1]}, "

@@ -1,5 +1,6 @@
 """Reads each distinct way of recording a diagnosis as an ICD or SNOMED code, or says why it is none."""
 
+import re
 from typing import NamedTuple
 
 import pandas as pd
@@ -11,6 +12,7 @@ from omop_gram.warehouse.connection import Warehouse
 
 FIRST_LOCAL_CONCEPT = 2_000_000_000
 NOT_A_DIAGNOSIS = "not a diagnosis"
+_HCPCS = re.compile(r"E[0-7]\d{3}|V(2[0-7]|5[0-3])\d\d")  # Equipment, lenses and hearing aids.
 
 
 class Reading(NamedTuple):
@@ -38,18 +40,20 @@ def _read_omop(warehouse: Warehouse, terms: pd.DataFrame) -> list[Reading]:
     found = terminology.concepts(warehouse, [*terms.source_concept_id.tolist(), *terms.concept_id.tolist()])
     codes = {concept_id: (vocabulary, code) for concept_id, vocabulary, code, _ in found.itertuples()}
     numbers_are_icd = _numbers_are_icd(terms.source_value[terms.source_table == "condition_occurrence"])
+    procedures = _icd_among_procedures(terms.source_value[terms.source_table == "procedure_occurrence"])
     readings = []
     for table, text, source_id, concept_id, _ in terms.to_numpy().tolist():
         source, standard = codes.get(source_id), codes.get(concept_id)
         if source and source[0] in icd.REVISION_OF and (code := icd.read(icd.REVISION_OF[source[0]], source[1])):
             readings.append(Reading(icd.REVISION_OF[source[0]], code))
         elif table != "condition_occurrence":
-            readings.append((None if source else _as_icd(text, listed=True)) or Reading(reason=NOT_A_DIAGNOSIS))
+            foreign = source or _HCPCS.fullmatch(text) or (table == "procedure_occurrence" and text not in procedures)
+            readings.append((None if foreign else _as_icd(text, listed=True)) or Reading(reason=NOT_A_DIAGNOSIS))
         else:
             snomed = next((code for code in (standard, source) if code and code[0] == icd.SNOMED), None)
             is_local = source_id >= FIRST_LOCAL_CONCEPT
             # Another vocabulary's code, or a local number, may look like ICD by chance.
-            foreign = (source and not is_local) or (snomed and text.isdigit() and (is_local or not numbers_are_icd))
+            foreign = (source and not is_local) or (text.isdigit() and ((snomed and is_local) or not numbers_are_icd))
             by_text = None if foreign else _as_icd(text, listed=bool(snomed) and "." not in text)
             readings.append(by_text or _by_concept(snomed, standard, concept_id))
     return readings
@@ -77,6 +81,12 @@ def _by_concept(snomed: Code | None, standard: Code | None, concept_id: int) -> 
 def _numbers_are_icd(texts: pd.Series) -> bool:
     numbers = {text for text in texts.tolist() if text.isdigit() and 3 <= len(text) <= 5}
     return len(numbers) < 20 or sum(icd.is_listed(icd.ICD9, number) for number in numbers) >= 0.8 * len(numbers)
+
+
+def _icd_among_procedures(texts: pd.Series) -> set[str]:
+    """ETLs send only the V and Z chapters there. Where most dotted codes are others, all are OPCS or the like."""
+    dotted = texts[texts.str.match(r"[A-Z]\d\d\.")]
+    return set() if dotted.str.match("[^VZ]").mean() > 0.5 else set(texts[texts.str.match("[VZ]")])
 
 
 def _read_i2b2(warehouse: Warehouse, terms: pd.DataFrame) -> list[Reading]:

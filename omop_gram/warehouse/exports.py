@@ -3,11 +3,12 @@
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
 from typing import IO
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -37,11 +38,15 @@ class ExportFile:
     def name(self) -> str:
         return str(self.path / self.member) if self.member else str(self.path)
 
+    @property
+    def is_data(self) -> bool:
+        return bool(_ENDING.search(self.name))
+
     @cached_property
     def table(self) -> str | None:
         """Named by the file (`MEASUREMENT_2.csv`) or its folder (`measurement/part-0.parquet`)."""
         place = PurePath(self.name)
-        if not _ENDING.search(place.name):
+        if not self.is_data:
             return None
         stem = _ENDING.sub("", place.name).lower()
         unnumbered = _PART_NUMBER.sub("", stem)
@@ -49,10 +54,14 @@ class ExportFile:
         for name in (stem, unnumbered, unnumbered.rpartition(".")[2], *(folders[-1:] if not unnumbered else ())):
             if name in tables.KNOWN:
                 return name
-        try:
-            return stem if {"c_fullname", "c_hlevel"} <= set(self._headings(stem)) else None
-        except InputError:
-            return None
+        with suppress(InputError):
+            if {"c_fullname", "c_hlevel"} <= set(self._headings(stem)):
+                return stem
+            for folder in tables.KNOWN.keys() & folders[-1:]:
+                headings = self._headings(folder)
+                if 2 * len(set(headings) & set(tables.columns(folder))) > len(headings):
+                    return folder
+        return None
 
     @cached_property
     def columns(self) -> list[str]:
@@ -61,7 +70,19 @@ class ExportFile:
         declared = tables.columns(self.table)
         if not set(headings) & set(declared):
             raise InputError(f"{self.name} has no header with the columns of {self.table}, such as {declared[0]}.")
-        return headings
+        return [*headings, *self._partitions]
+
+    @cached_property
+    def _partitions(self) -> dict[str, str]:
+        """Spark and Hive take a column out of the files and into folders' names, as `unit_source_value=mg%2FdL`."""
+        assert self.table is not None
+        absent = set(tables.columns(self.table)) - set(self._headings(self.table))
+        pairs = (folder.split("=", 1) for folder in PurePath(self.name).parent.parts if "=" in folder)
+        return {
+            plain(column): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
+            for column, value in pairs
+            if plain(column) in absent
+        }
 
     def batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         """The rows in the columns of `schema`: null in those that this file lacks."""
@@ -73,10 +94,13 @@ class ExportFile:
                 # Athena's files are tab-separated and never quoted: a quote in a concept's name is just a character.
                 athena = header.separator == "\t" and self.table in tables.VOCABULARY and not header.quoted
                 found = blocks(stream, self.name, header, quoting=not athena)
+                found = map(_unquoted, found) if athena and header.encoding != "utf_8" else found
             else:
                 found = _parquet_blocks(stream)
             for block in found:
-                yield _typed(Block(block.cells.rename_columns(self.columns), block.rows), schema, spelling)
+                constants = [pa.repeat(value, len(block.rows)) for value in self._partitions.values()]
+                cells = pa.record_batch([*block.cells.columns, *constants], self.columns)
+                yield _typed(Block(cells, block.rows), schema, spelling)
 
     @property
     def _is_parquet(self) -> bool:
@@ -127,6 +151,19 @@ def _members(path: Path) -> list[str]:
 
 def _visible(path: PurePath) -> bool:
     return not any(part.startswith((".", "_")) for part in path.parts)
+
+
+def _unquoted(block: Block) -> Block:
+    """Excel, saving Athena's file as text, quotes each cell that holds a comma or a quote."""
+    columns = [
+        pc.if_else(
+            pc.match_substring_regex(cells, r'^"[^"]*(,|"")([^"]|"")*"$'),
+            pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"'),
+            cells,
+        )
+        for cells in block.cells.columns
+    ]
+    return Block(pa.record_batch(columns, block.cells.schema.names), block.rows)
 
 
 def _parquet_blocks(stream: IO[bytes]) -> Iterator[Block]:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from importlib.metadata import version
 
 import pandas as pd
 import pyarrow as pa
@@ -12,6 +13,7 @@ from omop_gram.warehouse.results import Results, ResultTable, Run
 STAGE_INPUT = ResultTable(
     "stage_input", pa.schema([("stage", pa.string()), ("fingerprint", pa.string()), ("run_id", pa.int64())])
 )
+_VERSION = version("omop-gram")  # Another release may make other output of the same input.
 _CHECKSUM = pa.schema([("n", pa.int64()), ("checksum", pa.int64())])
 
 
@@ -20,7 +22,7 @@ def checksum(db: Database, query: Sql, columns: Sequence[str]) -> object:
 
 
 def fingerprint(*inputs: object) -> str:
-    return hashlib.sha256(repr(inputs).encode()).hexdigest()
+    return hashlib.sha256(repr((_VERSION, inputs)).encode()).hexdigest()
 
 
 def recorded(results: Results, stage: str) -> str | None:

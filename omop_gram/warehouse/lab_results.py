@@ -27,7 +27,7 @@ NEEDS = {"omop": ("measurement", "measurement_source_value"), "i2b2": ("observat
 PANEL_SAMPLE_ROWS, PANEL_SAMPLE_SHARE, PANEL_BUCKETS = 200_000, 0.02, 9973
 LARGEST_PANEL, PARTNERS = 120, 30
 
-_NOT_LABS = re.compile(r"ICD|DX|DEM|PHI|NDC|RX|MED|CPT|HCPCS|DRG", re.IGNORECASE)
+_NOT_LABS = re.compile(r"ICD|DX|DEM|PHI|NDC|RX|MED(S|ICATIONS?)?(?![A-Z])|CPT|HCPCS|DRG", re.IGNORECASE)
 _KINDS = ["n_results", "n_censored", "n_sentinels", "n_text", "n_empty"]
 _OF_EXACT = ["n_timed", "n_day", "n_below", "n_above"]
 _RESULT_COUNT = columns(

@@ -1,5 +1,6 @@
 """Puts exported rows into a table, so that loading them again doubles nothing."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from omop_gram.errors import InputError
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.exports import ExportFile
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ def load_table(warehouse: Warehouse, table: str, files: Sequence[ExportFile]) ->
         warehouse.db.insert(target, (batch.rename_columns(stored_names) for batch in files[0].batches(schema)))
     else:
         key = tables.key(table)
+        if before and (absent := [name for name in key if name not in schema.names]):
+            log.warning("Without %s, a corrected row of %s is added beside the old one.", ", ".join(absent), table)
         key = key if key and set(key) <= set(schema.names) else schema.names
         numbered = schema.append(pa.field("file_number", pa.int64()))
         with warehouse.db.staged(_numbered(files, schema), numbered) as arriving:

@@ -153,7 +153,7 @@ class Results:
     def apart(self) -> Iterator[Run]:
         """Inside a run, makes the next stage a run of its own. What the block is given is published with that one."""
         assert self._record is not None
-        self._along = Run(self._record.id)
+        self._along = Run(self._last_id + 1)
         try:
             yield self._along
         finally:

@@ -5,8 +5,10 @@ import socket
 import subprocess
 import sys
 import uuid
+from contextlib import closing
 from pathlib import Path
 
+import duckdb
 import pytest
 
 import omop_gram
@@ -58,7 +60,14 @@ def test_check_writes_nothing_and_says_what_each_command_lacks(cli, duckdb_dsn):
     omop(duckdb_dsn, [condition("428.0")])
     sql(duckdb_dsn, "DROP SCHEMA omop_gram CASCADE")
     before = hashlib.sha256(Path("warehouse.duckdb").read_bytes()).digest()
-    summary = cli("check", "--json").json
+    with closing(duckdb.connect("warehouse.duckdb", read_only=True)):  # Another reader.
+        summary = cli("check", "--json").json
+    assert cli("check", "--results-dsn", "duckdb:///new.duckdb", "--json").json["may_write_results"]
+    assert not Path("new.duckdb").exists()
+    assert (
+        "--vocabulary-schema"
+        in cli("extract", "--vocabulary-schema", "absent", "--results-dsn", "duckdb://", status=2).stderr
+    )
     lacks = {row["command"]: row["lacks"] for row in summary["commands"]}
     assert (summary["layout"], summary["coverage"]) == ("omop", {"diagnoses_ICD9CM": 1})
     assert (lacks["build-ccs"], lacks["extract --only labs"]) == ("", "the table measurement")
@@ -121,6 +130,7 @@ def test_a_locked_duckdb_file_is_worth_a_retry(cli, duckdb_dsn):
         ("postgresql://postgres:{password}@127.0.0.1:{open}/absent", 2),
         ("postgresql://user:x@{password}@127.0.0.1:{closed}/db", 2),
         ("postgresql:/user:{password}@127.0.0.1:{closed}/db", 2),
+        ("postgresql://user@127.0.0.1:{closed}/db;password={password}", 2),
         ("nosuchengine://user:{password}@127.0.0.1:{closed}/db", 2),
     ],
 )
@@ -129,3 +139,10 @@ def test_no_error_shows_the_password(cli, postgres_server, form, status):
         closed.bind(("127.0.0.1", 0))
         dsn = form.format(password=PASSWORD, closed=closed.getsockname()[1], open=postgres_server.port)
         assert PASSWORD not in cli("check", "--dsn", dsn, "--json", "--verbose", status=status).output
+
+
+@pytest.mark.parametrize("command", ["check", "load"])
+def test_nor_does_a_dsn_that_lacks_its_flag(cli, command):
+    result = cli(command, f"postgresql://user:{PASSWORD}@warehouse.example.org/db", "--json", status=2)
+    assert PASSWORD not in result.output
+    assert "--dsn" in result.json["error"]

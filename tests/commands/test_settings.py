@@ -41,6 +41,7 @@ def test_the_file_may_come_from_a_windows_editor(encoding):
         ('[extract]\ndictionery = "x"', "Did you mean dictionary?"),
         ('[extract]\nonly = "all"', "section [extract], only: 'all' is not one of"),
         ('[extract]\ndsn = "x"', "Move it above the first section"),
+        ('stages = ["extract"]', "such as [run]"),
         ("dsn = 5", "must be text"),
         ("dsn = duckdb://", "not valid TOML"),
     ],
@@ -48,6 +49,18 @@ def test_the_file_may_come_from_a_windows_editor(encoding):
 def test_a_mistyped_setting_is_an_error_with_a_suggestion(cli, text, message):
     Path("omop-gram.toml").write_text(text)
     assert message in cli("extract", "--json", status=2).json["error"]
+
+
+def test_so_is_a_mistyped_variable(cli, monkeypatch):
+    monkeypatch.setenv("OMOP_GRAM_RESULT_SCHEMA", "x")
+    assert "Did you mean OMOP_GRAM_RESULTS_SCHEMA?" in cli("extract", status=2).stderr
+
+
+def test_a_required_option_may_come_from_the_file(cli, duckdb_dsn):
+    omop(duckdb_dsn, [condition("428.0")])
+    assert "--keep-runs is required" in cli("prune", status=2).stderr
+    Path("omop-gram.toml").write_text("[prune]\nkeep-runs = 3")
+    assert cli("prune", "--json").json == {"runs_pruned": 0}
 
 
 def test_logs_can_be_json_and_the_run_is_recorded(cli, duckdb_dsn):

@@ -94,6 +94,19 @@ def test_one_icd_code_is_one_row_wherever_the_etl_sent_it(dsn):
     assert [code for *_, code in codes] == ["404.93", "790.29", "V15.82", "V58.61"]
 
 
+@pytest.mark.pitfall(42)
+@pytest.mark.parametrize(
+    ("procedures", "read"), [(["E1140", "V2501", "V5861"], ["V58.61"]), (["K75.1", "H20.1", "Z94.2"], [])]
+)
+def test_other_systems_codes_that_look_like_icd_stay_out(duckdb_dsn, procedures, read):
+    common = {"person_id": 1, "visit_occurrence_id": 9, "procedure_date": "2014-01-01"}
+    rows = [common | {"procedure_source_value": text} for text in procedures]
+    local_numbers = [condition(str(number)) for number in range(4200, 4400, 5)]
+    codes, reasons = omop(duckdb_dsn, [condition("401.9"), *local_numbers], procedure_occurrence=rows)
+    assert [code for *_, code in codes] == ["401.9", *read]
+    assert reasons["no ICD code, and no concept"] == 40
+
+
 @pytest.mark.pitfall(28)
 def test_rows_without_a_valid_visit_are_grouped_by_date_and_strangers_are_counted(dsn):
     conditions = [

@@ -33,6 +33,7 @@ FORMS = {
     "quoted decimal commas": {"mark": ","},
     "byte-order mark": {"encoding": "utf-8-sig"},
     "Excel's Unicode text": {"encoding": "utf-16", "separator": "\t", "end": "\r\n"},
+    "big-endian UTF-16": {"encoding": "utf-16-be", "above": "\ufeff"},
     "Windows": {"encoding": "cp1252", "end": "\r\n"},
     "upper case": {"case": str.upper},
     "blank rows": {"gap": "\n,,,\n"},
@@ -71,6 +72,30 @@ def test_a_comma_that_may_mark_thousands_is_refused_with_its_row():
     Path("codes.csv").write_text('code,mean\na,7\nb,"1,234"\n')
     with pytest.raises(InputError, match=r"codes.csv, row 3, column mean: the value '1,234' has a comma"):
         numbers(read_table("codes.csv", ["code"], ["mean"]), "mean")
+
+
+@pytest.mark.parametrize("text", ['code,mean\nb,1.015\na,"4,1"\n', "code;mean\nb;250.000\na;950\n"])
+def test_so_is_a_point_that_may_mark_thousands(text):
+    Path("codes.csv").write_text(text)
+    with pytest.raises(InputError, match=r"row 2, column mean: .* has a point"):
+        numbers(read_table("codes.csv", ["code"], ["mean"]), "mean")
+
+
+@pytest.mark.parametrize(
+    ("text", "mean"),
+    [('code,mean\n"1,25",1.015', 1.015), ("code;mean\n12.5;4,1", 4.1), ("code;mean\na;1.234,5", 1234.5)],
+)
+def test_a_code_says_nothing_of_the_decimal_mark(text, mean):
+    Path("codes.csv").write_text(text)
+    assert numbers(read_table("codes.csv", ["code"], ["mean"]), "mean").tolist() == [mean]
+
+
+def test_a_line_break_within_quotes_is_text_but_two_stray_quotes_are_refused():
+    Path("codes.csv").write_text('code,name,unit\na,"Sodium,\nserum",g\n')
+    assert read_table("codes.csv", ["code"]).name.tolist() == ["Sodium,\nserum"]
+    Path("codes.csv").write_text('code,name,unit\na,"K,g\nb,Na,g\nc,Tube 5",g\n')
+    with pytest.raises(InputError, match="row 2: a quote is opened"):
+        read_table("codes.csv", ["code"])
 
 
 def test_a_file_past_the_limit_is_refused(monkeypatch):

@@ -89,6 +89,24 @@ def test_folders_zips_and_parquet_give_the_same_rows(cli, dsn):
     assert sql(dsn, "SELECT person_id, year_of_birth FROM person ORDER BY 1") == [(1, 1950), (2, 1960), (3, 1970)]
 
 
+def test_a_partitions_column_comes_from_its_folder(cli, duckdb_dsn):
+    rows = pa.table({"measurement_id": [1, 2, 3], "unit_source_value": ["mg/dL", "µmol/L", None]})
+    pq.write_to_dataset(rows, "in/measurement", partition_cols=["unit_source_value"])
+    saved("in/measurement/labs_of_march.csv", "measurement_id,unit_source_value\n4,g\n")
+    saved("in/vocabulary/CONCEPT_CPT4.csv", CONCEPT_HEADER)
+    assert "CONCEPT_CPT4.csv is skipped" in cli("load", "in").stderr
+    units = sql(duckdb_dsn, "SELECT unit_source_value FROM measurement ORDER BY measurement_id")
+    assert units == [("mg/dL",), ("µmol/L",), (None,), ("g",)]
+
+
+def test_athenas_file_may_have_been_through_excel(cli, duckdb_dsn):
+    names = ['"Failure, acute"', '"2"" tube"', '"Rapid" test']
+    rows = [f"{number}\t{name}\tLOINC\t1\t20180304\t" for number, name in enumerate(names)]
+    cli("load", saved("CONCEPT.csv", "\r\n".join([CONCEPT_HEADER, *rows]).encode("utf-16")))
+    stored = sql(duckdb_dsn, "SELECT concept_name FROM concept ORDER BY concept_id")
+    assert stored == [("Failure, acute",), ('2" tube',), ('"Rapid" test',)]
+
+
 def test_loading_again_doubles_nothing_and_takes_corrections(cli, dsn):
     rows = [{"measurement_id": 1, "person_id": 1, "value_as_number": 0.1}, {"measurement_id": 2, "person_id": 1}]
     write_rows(Path("measurement.csv"), rows)
@@ -119,6 +137,8 @@ def test_day_and_month_are_never_guessed(cli, duckdb_dsn):
     assert "--date-order" in cli("load", "death.csv", status=2).stderr
     cli("load", "death.csv", "--date-order", "dmy")
     assert sql(duckdb_dsn, "SELECT death_date FROM death") == [(dt.date(2024, 2, 1),)]
+    cli("load", saved("death.csv", "person_id,death_date\n1,01.02.2024\n"), "--date-order", "mdy")
+    assert sql(duckdb_dsn, "SELECT death_date FROM death") == [(dt.date(2024, 1, 2),)]
 
 
 @pytest.mark.parametrize(

@@ -56,6 +56,25 @@ def test_one_corrected_or_deleted_row_reruns_only_what_reads_it(run, dsn, change
     assert sql(dsn, "SELECT COUNT(*) FROM omop_gram.hf_training") == [(1,)]
 
 
+def test_what_a_command_by_hand_replaced_is_made_again(cli, run, dsn):
+    before = site.contents(dsn)
+    Path("other.csv").write_text("code,name\nX,Potassium")
+    cli("map-labs", "--codes", "other.csv", "--review", "other.usagi.csv")
+    cli("predict-hf", "--model", "model", "--no-explain")
+    assert run() == (["map-labs", "predict-hf", "report"], [])
+    assert [table for table, rows in site.contents(dsn).items() if rows != before[table]] == ["hf_prediction"]
+
+
+@pytest.mark.parametrize("emptied", ["measurement", "concept WHERE vocabulary_id = 'LOINC'"])
+def test_without_labs_or_loinc_the_other_stages_still_run(cli, dsn, emptied, monkeypatch):
+    sql(dsn, "DROP SCHEMA omop_gram CASCADE")  # With a ledger, a missing LOINC is a reload under way.
+    sql(dsn, f"DELETE FROM {emptied}")
+    monkeypatch.setenv("OMOP_GRAM_OUT", "named.html")
+    outcomes = {stage["stage"]: stage["outcome"] for stage in cli("run", "--json").json["stages"]}
+    assert outcomes["map-labs"].startswith("skipped")
+    assert Path("named.html").exists()
+
+
 def test_a_new_vocabulary_gets_the_mappings_back_and_new_proposals(run, dsn):
     ours = "SELECT concept_id, concept_code FROM concept WHERE concept_id > 2000000000"
     before = sql(dsn, ours)
@@ -106,9 +125,9 @@ def test_without_a_model_nothing_is_trained_unasked(cli, dsn):
 
 def test_pruning_keeps_the_latest_predictions_and_every_decision(cli, dsn):
     for _ in range(2):
-        latest = cli("predict-hf", "--model", "model", "--json").json["run_id"]
+        cli("predict-hf", "--model", "model")
     before = site.contents(dsn)
-    cli("run", "--keep-runs", 1)
+    latest = cli("run", "--keep-runs", 1, "--json").json["run_id"] + 1
     assert sql(dsn, "SELECT DISTINCT run_id FROM omop_gram.hf_prediction") == [(latest,)]
     assert [table for table, rows in site.contents(dsn).items() if rows != before[table]] == ["hf_prediction"]
     assert sql(dsn, "SELECT COUNT(*) FROM omop_gram.run WHERE command = 'predict-hf'") == [(2,)]  # And the training.
