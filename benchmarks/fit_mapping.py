@@ -8,13 +8,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import omop_gram
 from benchmarks import SHARED
-from benchmarks.mapping_exercises import generate
+from benchmarks.mapping_exercises import EXERCISES, generate
 from omop_gram.labs.catalogue import Catalogue, Vocabulary, read_loinc_table
 from omop_gram.labs.codes import Site, frequencies, read_codes, standardised
 from omop_gram.labs.evidence import Evidence
@@ -32,8 +33,8 @@ from omop_gram.warehouse.loinc import read_vocabulary
 DATA = SHARED / "data"
 LOINC = DATA / "loinc/Loinc.csv.gz"
 SITES = ("mimic4", "amsterdam", "finngen")
-EXERCISES = "exercises"
 VALUES = ["mean", "sd", *DECILES, "range_low", "range_high"]
+NO_PAIRS = Network.untrained(0, 1, 1)  # For where no pair is scored.
 MOST_CODES = 700  # Of one site, in each guise.
 # Each site is also seen as a poorer or a richer one: the guise's weight, the columns hidden, the share already mapped.
 GUISES = {
@@ -41,24 +42,26 @@ GUISES = {
     "no synonyms": (0.3, [], 0),
     "no values": (0.3, VALUES, 0),
     "no units": (0.15, ["unit"], 0),
-    "names only": (0.15, ["unit", "specimen", "n_results", *VALUES], 0),
+    "names and units": (0.3, ["n_results", "n_text", *VALUES], 0),
+    "names only": (0.1, ["unit", "n_results", "n_text", *VALUES], 0),
+    "no specimen": (0.1, ["specimen"], 0),
     "no names": (0.15, ["name", "specimen"], 0),
     "half mapped": (0.3, [], 0.5),
     "all mapped": (0.3, [], 1),
 }
 
 
-def read(path: Path, **options: str) -> pd.DataFrame:
+def read(path: Path, **options: Any) -> pd.DataFrame:
     return pd.read_csv(path, dtype=str, keep_default_na=False, **options)
 
 
 @cache
 def labelled(site: str) -> pd.DataFrame:
     """All of a site's codes, with the answer in `loinc` where there is one."""
-    if site == EXERCISES:
+    if site in EXERCISES:
         listed = concept_popularity(names().catalogue, popularity())
         return standardised(
-            generate(names().catalogue, (listed["listed"] + listed["network"]) / 2, network_reference(), 2800)
+            generate(site, names().catalogue, (listed["listed"] + listed["network"]) / 2, network_reference())
         )
     codes = read_codes(DATA / f"labs/{site}.csv").drop(columns="loinc")
     return codes.merge(read(DATA / f"labs/{site}.answers.csv"), how="left").fillna({"loinc": ""})
@@ -158,7 +161,9 @@ def fit_pairs(sites: Sequence[str]) -> Network:
     for site in sites:
         for weight, hide, _ in (GUISES[name] for name in ("as it is", "no values", "no units", "no names")):
             prepared = _site(site, tuple(hide), True)
-            lists = Mapped(names().catalogue, prepared, names().catalogue.find(prepared.table.loinc), None).pair_lists()
+            lists = Mapped(
+                names().catalogue, prepared, names().catalogue.find(prepared.table.loinc), NO_PAIRS
+            ).pair_lists()
             parts.append(replace(lists, weight=lists.weight * weight / np.sqrt(max(len(lists), 1))))
     lists = Lists.joined(parts)
     return Network.untrained(lists.features.shape[2], 2, 12).trained(
@@ -171,11 +176,18 @@ def _knowledge(sites: tuple[str, ...], synonyms: bool) -> Knowledge:
     return Knowledge(names(synonyms=synonyms), [reference(sites)], popularity())
 
 
+@cache
+def _is_contradicted(site: str) -> np.ndarray:
+    """Answers that their own unit speaks against are often a labeller's slips."""
+    codes, catalogue = labelled(site), names().catalogue
+    return catalogue.suitability(catalogue.find(codes.loinc), list(map(read_unit, codes.unit))) == CONTRADICTS
+
+
 def ranking_lists(site: str, others: Sequence[str], pairs: Network) -> Lists:
     """A site's codes as a stranger's: its own answers are in no reference figure."""
     parts = []
     for turn, (guise, (weight, hide, share_mapped)) in enumerate(GUISES.items()):
-        if site == EXERCISES and (share_mapped or "name" in hide):
+        if site in EXERCISES and (share_mapped or "name" in hide):
             continue
         index = names(synonyms=guise != "no synonyms")
         prepared = _site(site, tuple(hide), guise != "no synonyms")
@@ -188,21 +200,22 @@ def ranking_lists(site: str, others: Sequence[str], pairs: Network) -> Lists:
         lists = training_lists(evidence, rows, answers[rows])
         # A large site counts for more than a small one, but not in proportion; so does a code with many local twins.
         twins = np.bincount(answers[answers >= 0])[answers[rows]] ** -0.5
+        twins *= np.where(_is_contradicted(site)[rows], 0.3, 1)
         # Which method an unmapped site's labeller prefers is a habit, and teaches the next site little.
-        strictness = 1 if site == EXERCISES else 0.5 if share_mapped else 0
-        weights = twins / twins.sum() * weight * (answers >= 0).sum() ** 0.3 * (2 if site == EXERCISES else 1)
+        strictness = 1 if site in EXERCISES else 0.5 if share_mapped else 0
+        weights = twins / twins.sum() * weight * min((answers >= 0).sum(), 1500) ** 0.3
         parts.append(replace(lists, weight=weights, strictness=np.full(len(lists), strictness)))
     return Lists.joined(parts)
 
 
 @cache
 def _exercises() -> Lists:
-    return ranking_lists(EXERCISES, [], Network.untrained(0, 1, 1))  # Nothing is mapped, so no pair is scored.
+    return Lists.joined([ranking_lists(site, [], NO_PAIRS) for site in EXERCISES])
 
 
 def fit_ranker(lists: Lists) -> Network:
     return Network.untrained(lists.features.shape[2], 6, 16).trained(
-        lists, steps=1500, rate=0.02, pull=1e-3, towards_self=False
+        lists, steps=2400, rate=0.015, pull=1.2e-3, towards_self=False
     )
 
 

@@ -57,8 +57,8 @@ class Bench:
     def command(self, *arguments: Any, **options: Any) -> dict[str, Any]:
         """Runs map-labs in a new process; its summary, and what it took."""
         options = {"dsn": self.warehouse(), "loinc": LOINC} | options
-        if isinstance(options.get("codes"), pd.DataFrame):
-            options["codes"].to_csv(self.folder / "codes.csv", index=False)
+        if isinstance(codes := options.get("codes"), pd.DataFrame):
+            codes.to_csv(self.folder / "codes.csv", index=False)
             options["codes"] = self.folder / "codes.csv"
         flags = [f"--{name}={value}" for name, value in options.items() if value]
         started = time.perf_counter()

@@ -108,7 +108,7 @@ class Catalogue:
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         given = vocabulary.concepts.sort_values("loinc").drop_duplicates("loinc").reset_index(drop=True)
-        texts = given.reindex(columns=["concept_name", *AXES, "example_units"]).fillna("").astype(str)
+        texts = given.reindex(columns=["concept_name", *AXES, "example_units"]).astype("string").fillna("").astype(str)
         parts = [
             _parse(*row) for row in zip(*(texts[axis].tolist() for axis in ["concept_name", *AXES[1:]]), strict=True)
         ]
@@ -173,7 +173,7 @@ class Catalogue:
         table["specimen"] = table.specimen.replace("", "other").mask(
             unspecified & ~table.system.str.contains("urine"), "unspecified"
         )
-        table["unusual_system"] = table.system.str.contains(r"from|.\^|\+| and ")
+        table["unusual_system"] = table.system.str.contains(r"from|.\^|\+| and |unspecified duration")
         table["group"] = table.specimen.map(specimen_group)
         # Laboratories use the serum, plasma and whole blood codes of a test for one another.
         plain_blood = table.specimen.isin(["serum or plasma", "whole blood"]) & (table.system.str.count(" ") < 4)
@@ -194,7 +194,8 @@ def _parse(name: str, given_property: str, given_system: str, scale: str, time: 
     duration = _DURATION.match(system)
     system = system[duration.end() :] if duration else system or given_system
     timed = duration[0] if duration else time if time[:1].isdigit() else ""
-    analyte = short_name
+    short_name, _, standard = short_name.partition(" standardized per ")
+    analyte, method = short_name, method or standard
     if bracket and measure in _PART_OF_THE_NAME and not short_name.isupper():
         analyte += " " + (measure if measure == "distribution width" else bracket)
     return short_name, analyte.lower(), measure, system.lower(), timed, method, challenge

@@ -1,6 +1,6 @@
 """A site's lab codes: read from a file, and prepared for comparing."""
 
-from collections.abc import Container
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ KEY = ["source", "code", "unit"]
 TEXTS = [*KEY, "name", "specimen", "loinc"]
 _COUNTS = ["n_results", "n_patients", "n_text", "n_censored"]
 NUMBERS = [*_COUNTS, "mean", "sd", "minimum", "maximum", *DECILES, "range_low", "range_high"]
+_UNCOUNTED = 0.6  # The frequency of every code at a site that gives no counts.
 
 
 def read_codes(path: str | Path) -> pd.DataFrame:
@@ -48,7 +49,7 @@ def standardised(codes: pd.DataFrame) -> pd.DataFrame:
 class Site:
     """Arrays with one entry for each row of `table`."""
 
-    def __init__(self, codes: pd.DataFrame, vocabulary: Container[str] = ()) -> None:
+    def __init__(self, codes: pd.DataFrame, vocabulary: Collection[str] = ()) -> None:
         self.table = table = standardised(codes)
         # Many systems have no name but the code itself. An i2b2 prefix is no part of it, and a number says nothing.
         spoken = table.code.str.replace(r"^[^:]*:", "", regex=True).where(lambda code: code.str.contains(r"[^\d\s.-]"))
@@ -72,7 +73,7 @@ class Site:
         self.textual = (texts > numbers).to_numpy() | np.array([unit.kind == "text" for unit in units], bool)
         self.numeric = np.isin(np.arange(len(table)), self.samples.owner) & ~self.textual
         self.volume = (numbers + texts).to_numpy()
-        self.frequency = frequencies(self.volume)
+        self.frequency = frequencies(self.volume) if self.volume.any() else np.full(len(table), _UNCOUNTED)
 
     def __len__(self) -> int:
         return len(self.table)

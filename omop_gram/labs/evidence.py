@@ -14,9 +14,12 @@ from omop_gram.labs.units import CONTRADICTS, MAY_SUIT, SUITS
 from omop_gram.labs.values import Likeness, aligned
 
 SHORTLIST = 39
+RANKS = 5  # Shown for each code.
 ANALYTES = 25
 PER_ANALYTE = 10
 BY_VALUES = 12
+# Measures on which each candidate is also compared with the best on its list.
+_RIVALLED = ("name", "official name", "exact official name", "analyte said", "explained", "surprise", "linked analyte")
 Measures = dict[str, np.ndarray]
 
 
@@ -75,6 +78,14 @@ class Evidence:
         self._prior = (
             2 * common + 0.6 * (common > 0) + plain - self._of_concept["panel"] - 0.4 * self._of_concept["qualitative"]
         )
+        kinds = np.array([unit.kind for unit in site.units], object)[site.unit_id]
+        self._has_unit = kinds != ""
+        # A missing unit says more at a site that gives most, and is likelier molar at one that prefers moles.
+        self._unit_withheld = ~self._has_unit * self._has_unit.sum() / max(len(site), 1)
+        moles, grams = ((kinds == kind).sum() for kind in ("substance/volume", "mass/volume"))
+        molar = (table.property == "molar concentration") * 1.0 - (table.property == "mass concentration")
+        self._habitual = molar.to_numpy() * (2 * moles - grams) / (2 * moles + grams + 10)
+        self._commonest = np.argsort(-common, kind="stable")[:RANKS]
 
     def gather(self, rows: np.ndarray, *, own_code: bool = True, including: np.ndarray | None = None) -> Shortlists:
         """`including` is a concept for each row that must be on its list."""
@@ -99,27 +110,30 @@ class Evidence:
             "rarer than here": (site.frequency[row] - common).clip(0),
         }
         fits = ~measures["unit contradicts"] & ~measures["specimen contradicts"]
-        for name in ("name", "official name", "exact official name", "explained", "surprise", "linked analyte"):
+        for name in _RIVALLED:
             best = group_max(code, measures[name] * 1.0 * fits, len(rows))
             measures[f"{name} behind"] = np.sqrt((best[code] - measures[name]).clip(0))
         # Among the codes of one analyte, what the name spells out decides; within a family, what is usual.
         for axis, name in (
             ("analyte", "explained"),
             ("analyte", "challenge said"),
+            ("analyte", "both timed"),
+            ("family", "method said"),
             ("family", "listed"),
             ("family", "network"),
         ):
             _, peers = np.unique(pair_key(code, self.ids[axis][concept]), return_inverse=True)
-            behind = group_max(peers, measures[name] * fits, len(peers))[peers] - measures[name]
+            behind = group_max(peers, measures[name] * 1.0 * fits, len(peers))[peers] - measures[name]
             measures[f"{name} behind its {axis}"] = (3 * behind).clip(0, 1)
         context = {
             "best name": group_max(code, measures["name"], len(rows)),
             "best link": group_max(code, measures["linked analyte"], len(rows)),
             "unnamed": np.array([not site.readings[row].wordings for row in rows]),
-            "has unit": np.array([bool(unit.kind) for unit in site.units])[site.unit_id[rows]],
+            "has unit": self._has_unit[rows],
             "has specimen": site.specimen[rows] != "",
             "has values": site.numeric[rows],
             "frequency": site.frequency[rows],
+            "counted": site.volume[rows] > 0,
         }
         place = 1 + np.arange(len(code)) - np.searchsorted(code, code)
         return Shortlists(rows, code, place, concept, measures, context, term, partner, sample)
@@ -136,7 +150,7 @@ class Evidence:
             (lessons.code, ids["analyte"][lessons.concept], 3 * lessons.probability**0.3 + 3 * lessons.probability),
         ]
         code, analyte = split_key(np.unique(np.concatenate([pair_key(*lead[:2]) for lead in leads])))
-        strength = sum(Best(*lead).score(code, analyte) for lead in leads)
+        strength = np.sum([Best(*lead).score(code, analyte) for lead in leads], axis=0)
         kept = top(code, strength + 2.5 * knowledge.names.commonness[analyte], ANALYTES)
         lead, concept = knowledge.of_analyte.of(analyte[kept])
         code, strength = code[kept][lead], strength[kept][lead]
@@ -150,7 +164,8 @@ class Evidence:
             + (self.mapped.uses[concept] > 0) * 0.3
         )
         score += 1.3 * self.site.textual[row] * self._of_concept["qualitative"][concept]
-        good = np.flatnonzero(score > group_max(lead, score, len(kept))[lead] - 3.5)
+        good = score > group_max(lead, score, len(kept))[lead] - 3.5
+        good |= np.bincount(code, good)[code] < RANKS
         code, concept, lead, score = code[good], concept[good], lead[good], score[good]
         score += (
             names.details(code, concept)
@@ -158,6 +173,13 @@ class Evidence:
         )
         best = top(lead, score, PER_ANALYTE)
         code, concept, score = code[best], concept[best], score[best]
+        # A list that is too short is filled with the commonest tests.
+        short = np.flatnonzero(np.isin(np.bincount(code), range(1, RANKS)))
+        code, concept = (
+            np.r_[code, short.repeat(len(self._commonest))],
+            np.r_[concept, np.tile(self._commonest, len(short))],
+        )
+        score = np.r_[score, np.full(len(code) - len(score), -100)]
         if including is not None:
             code, concept = np.r_[code, np.arange(len(rows))], np.r_[concept, including]
             score = np.r_[score, np.full(len(rows), 100)]
@@ -191,7 +213,7 @@ class Evidence:
         unit = self.site.unit_id[row]
         fit = self.units.suitability(unit, concept)
         dimension, exact = self.units.usual(unit, concept)
-        has_unit = np.array([bool(unit.kind) for unit in self.site.units])[unit]
+        has_unit = self._has_unit[row]
         qualitative, kind = self._of_concept["qualitative"][concept], self.knowledge.catalogue.dimensionless[concept]
         textual = self.site.textual[row]
         return {
@@ -202,6 +224,9 @@ class Evidence:
             "usual unit": exact,
             "unusual unit": has_unit & ~exact & self.units.has_usual[concept],
             "needs no unit": ~has_unit & kind,
+            "finding without a unit": self._unit_withheld[row] * qualitative * ~self.site.numeric[row],
+            "unit withheld": self._unit_withheld[row] * ~kind,
+            "habitual property": ~has_unit * self._habitual[concept],
             "numbers for a finding": qualitative & self.site.numeric[row],
         }
 

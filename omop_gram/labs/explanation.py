@@ -8,6 +8,7 @@ import pandas as pd
 
 from omop_gram.labs.catalogue import property_kinds
 from omop_gram.labs.ranking import Ranker
+from omop_gram.labs.sharing import FEWEST_PATIENTS
 from omop_gram.labs.units import CONTRADICTS, Unit, read_unit, suitability
 
 
@@ -46,7 +47,9 @@ def explain(ranker: Ranker, ranked: pd.DataFrame, units: list[Unit], their_media
         spelling=site.table.unit.to_numpy()[row],
         specimen=site.specimen[row],
         textual=site.textual[row],
+        has_results=~np.isnan(site.deciles[row, 4]),
         median=site.deciles[row, 4],
+        may_show=(site.table.n_patients >= FEWEST_PATIENTS).to_numpy()[row],
         their_median=their_median,
         property=table.property.to_numpy()[ranked.concept],
         system=table.system.to_numpy()[ranked.concept],
@@ -72,7 +75,9 @@ def _clauses(it: dict[str, Any]) -> Iterator[str]:
         yield "no specimen stated"
     if it["compared"]:
         verdict = "close to" if it["closeness"] > 0.6 else "near" if it["closeness"] > 0.3 else "far from"
-        ours = "normal range" if np.isnan(it["median"]) else f"median {it['median']:.4g}"
+        ours = "normal range"
+        if it["has_results"]:
+            ours = f"median {it['median']:.4g}" if it["may_show"] else "the distribution"
         yield f"{ours} is {verdict} other sites' values (median {it['their_median']:.3g})"
     if it["linked_concept"] >= 0.2:
         named = f" ({it['partner_name']})" if it["partner_name"] not in ("", it["partner_code"]) else ""

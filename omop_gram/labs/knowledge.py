@@ -21,7 +21,8 @@ class Knowledge:
         self.popularity = concept_popularity(catalogue, popularity) | {"elsewhere": self.reference.frequency}
         self.commonness = np.mean(list(self.popularity.values()), axis=0)
         shipped = catalogue.table.loinc.map(popularity.set_index("loinc").ucum).fillna("")
-        self.example_id, examples = pd.factorize(catalogue.table.example_units.replace("", None).fillna(shipped))
+        given = catalogue.table.example_units
+        self.example_id, examples = pd.factorize(given.where(given != "", shipped))
         self.examples = [[read_unit(part) for part in cell.split(";")] for cell in examples]
         first = [units[0] for units in self.examples]
         self.usual_unit = tuple(
@@ -37,7 +38,7 @@ class Knowledge:
 
 
 def concept_popularity(catalogue: Catalogue, popularity: pd.DataFrame) -> dict[str, np.ndarray]:
-    known = popularity.set_index("loinc").reindex(catalogue.table.loinc).fillna(0)
+    known = popularity.set_index("loinc")[POPULARITY].reindex(catalogue.table.loinc).fillna(0)
     found = {name: known[name].to_numpy(float) for name in POPULARITY}
     return found | {"listed": np.maximum(found["listed"], popularity_of_rank(catalogue.table["rank"]).to_numpy())}
 

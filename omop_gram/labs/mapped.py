@@ -22,7 +22,7 @@ class Mapped:
         self.rows = np.flatnonzero(self.concept >= 0)
         self.uses = np.bincount(self.concept[self.rows], minlength=len(catalogue))
         self._sound = self.rows[
-            catalogue.suitability(concept[self.rows], list(map(site.unit, self.rows))) != CONTRADICTS
+            catalogue.suitability(concept[self.rows], list(map(site.unit, self.rows.tolist()))) != CONTRADICTS
         ]
         self.pairs = Pairs(site)
         self.partners = Partners(self.pairs, self.rows, self.concept[self.rows])
@@ -61,7 +61,8 @@ class Lessons:
 
     def measures(self, code: np.ndarray, concept: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Also each candidate's likeliest partner, or -1."""
-        mapped, measures = self.mapped, {}
+        mapped = self.mapped
+        measures: dict[str, np.ndarray] = {}
         owner, sibling = mapped.of_code.of(mapped.site.code_id[self.rows])
         sibling = mapped.rows[sibling]
         hidden = sibling == self.rows[owner] if self.own_code else np.ones(len(owner), bool)

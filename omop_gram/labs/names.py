@@ -35,10 +35,10 @@ class NameMatches:
         self._search(said, self._spread(self._share, self._wording, len(wordings)))
 
     def _weights(self, local: list[str]) -> np.ndarray:
-        """A local word weighs what its closest known word does. Unknown words count, but not as the rarest."""
+        """A local word weighs what its closest known word does. Unknown words count less, and short ones least."""
         best = self._similar.tocoo()
         closest = top(best.row, best.data, 1)
-        weights = np.full(len(local), 0.7 * self.index.weights.max(initial=1))
+        weights = np.array([0.7 if len(word) > 3 else 0.4 for word in local]) * self.index.weights.max(initial=1)
         weights[best.row[closest]] = self.index.weights[best.col[closest]]
         return weights
 

@@ -4,14 +4,16 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.labs.codes import KEY, Site
+from omop_gram.labs.evidence import RANKS
 from omop_gram.labs.explanation import explain, reference_deciles, unit_readings
 from omop_gram.labs.ranking import Ranker
+from omop_gram.labs.specimens import VESSELS
 from omop_gram.labs.values import DECILES
 
-RANKS = 5
-CONFIDENT = 0.97  # The chance that the first candidate, or a code that differs from it only in method, is right.
-CONFIDENT_IF_COMPLETE = 0.94  # When name, unit, specimen and values all agree, or a mapped twin does.
-NO_MATCH = 0.2  # The chance that any candidate shown is right.
+CONFIDENT = 0.98  # The chance that the first candidate, or a code that differs from it only in method, is right.
+CONFIDENT_IF_COMPLETE = 0.96  # When name, unit, specimen and values all agree, or a mapped twin does.
+CONFIDENT_IF_ROUTINE = 0.9  # When name and unit are exactly those of a test that most laboratories do.
+NO_MATCH = 0.2  # The chance that a candidate shown, which name, values or a mapped code supports, is right.
 _BATCH = 50_000
 REFERENCE_COLUMNS = [f"reference_{name}" for name in DECILES]
 
@@ -32,6 +34,7 @@ def statuses(site: Site, ranked: pd.DataFrame) -> pd.Series:
         | (first["challenge said behind its analyte"] > 0.9)
         | first["sum dropped"]
         | (specimen == "body fluid")
+        | (np.isin(specimen, VESSELS) & (first["common family"] < 0.3) & ~twinned)  # Many sites use the plain code.
         | ((first["common family"] < 0.1) & ~twinned)
     )
     complete = (
@@ -41,10 +44,13 @@ def statuses(site: Site, ranked: pd.DataFrame) -> pd.Series:
         & has_results
         & ((first.closeness > 0.3) | ~first.compared)
     )
-    likely = first.family_probability >= np.where(complete | twinned, CONFIDENT_IF_COMPLETE, CONFIDENT)
+    routine = (first["name"] > 0.98) & first["unit suits"] & (first["common family"] > 0.45)
+    needed = np.select([routine, complete | twinned], [CONFIDENT_IF_ROUTINE, CONFIDENT_IF_COMPLETE], CONFIDENT)
+    likely = first.family_probability >= needed
     status = pd.Series("review", first.index)
     status[likely & (named | twinned) & measured & ~doubted] = "confident"
-    status[ranked.groupby("row").probability.sum() < NO_MATCH] = "no_match"
+    supported = (ranked["name"] >= 0.3) | (ranked.closeness > 0.3) | (ranked["linked family"] > 0.2)
+    status[(ranked.probability * supported).groupby(ranked.row).sum() < NO_MATCH] = "no_match"
     return status
 
 

@@ -8,7 +8,7 @@ from omop_gram.labs.codes import Site
 from omop_gram.labs.reading import specimen_group
 
 _PLAIN_BLOOD = ("serum or plasma", "whole blood", "red blood cells")
-_VESSELS = ("arterial blood", "venous blood", "mixed venous blood", "capillary blood")
+VESSELS = ("arterial blood", "venous blood", "mixed venous blood", "capillary blood")
 # What each relation adds to the rough score that draws up the shortlist.
 _RELATIONS = {
     "same specimen": 2.0,
@@ -33,10 +33,12 @@ _RELATIONS = {
 def relation(ours: str, theirs: str) -> str:
     our_group, their_group = specimen_group(ours), specimen_group(theirs)
     if ours == theirs or (ours, theirs) == ("urine", "urine sediment"):
-        return "same specimen" if our_group == "blood" and ours not in _VESSELS else "same special specimen"
+        return "same specimen" if ours in ("blood", "serum or plasma", "whole blood") else "same special specimen"
+    if (ours, theirs) == ("red blood cells", "serum or plasma"):
+        return "specimen contradicts"
     if theirs == "unspecified":
         return "no specimen"
-    if theirs in _VESSELS and ours in ("", "blood", *_PLAIN_BLOOD):
+    if theirs in VESSELS and ours in ("", "blood", *_PLAIN_BLOOD):
         return "vessel added"
     if not ours:
         return {"serum or plasma": "unsaid serum"}.get(theirs) or "unsaid " + (
@@ -45,10 +47,10 @@ def relation(ours: str, theirs: str) -> str:
     if our_group == their_group:
         if ours == "blood":
             return "blood as serum" if theirs == "serum or plasma" else "blood as whole blood"
-        if ours in _VESSELS:
+        if ours in VESSELS:
             return (
                 "specimen contradicts"
-                if theirs in _VESSELS and ("venous" in ours) + ("venous" in theirs) < 2
+                if theirs in VESSELS and ("venous" in ours) + ("venous" in theirs) < 2
                 else "vessel dropped"
             )
         return "serum for whole blood" if theirs == "serum or plasma" else "same kind of specimen"
@@ -70,6 +72,12 @@ class SpecimenFit:
         )
         self._collected = (catalogue.table.duration != "").to_numpy()
         self._whole_day = catalogue.table.duration.str.startswith("24").to_numpy()
+        # Silence means blood at a site that names its other specimens, and the more so if it never names blood.
+        plain = np.isin(site.specimen, ("blood", *_PLAIN_BLOOD))
+        others = min(1, 20 * ((site.group != "blood") & (site.group != "")).sum() / max(len(site), 1))
+        self._silence = (site.specimen == "") * others * (1 - plain.sum() / max(len(site), 1))
+        self._is_blood = (catalogue.table.group == "blood").to_numpy()
+        self._is_other = ~self._is_blood & (catalogue.table.specimen != "unspecified").to_numpy()
         self._unusual = catalogue.table.unusual_system.to_numpy()
 
     def rough(self, row: np.ndarray, concept: np.ndarray) -> np.ndarray:
@@ -84,5 +92,7 @@ class SpecimenFit:
             "both timed": timed & self._whole_day[concept],
             "timing dropped": timed & ~collected,
             "timing added": collected & ~(timed & self._whole_day[concept]),
+            "blood by silence": self._silence[row] * self._is_blood[concept],
+            "other despite silence": self._silence[row] * self._is_other[concept],
             "unusual system": self._unusual[concept],
         }

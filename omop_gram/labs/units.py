@@ -99,7 +99,8 @@ def unit_in_name(name: str) -> tuple[Unit, str]:
 
 @cache
 def _spellings() -> dict[str, str]:
-    plain, prefixed = {}, {}
+    plain: dict[str, str] = {}
+    prefixed: dict[str, str] = {}
     for row in lexicon.rows("units"):
         for word in lexicon.choices(row["spellings"]):
             plain[word] = row["ucum"]

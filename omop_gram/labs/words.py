@@ -77,5 +77,5 @@ def letter_grams(texts: Sequence[str], size: int = 3, buckets: int = 1 << 20) ->
     letters = np.frombuffer("".join(f" {text} " for text in texts).encode("utf-32-le"), np.uint32).astype(np.int64)
     ends = np.cumsum(lengths)
     owner, at = spans(ends - lengths, np.maximum(ends - size + 1, ends - lengths))
-    gram = sum(letters[at + step] * 101**step for step in range(size)) % buckets
+    gram = np.sum([letters[at + step] * 101**step for step in range(size)], axis=0) % buckets
     return incidence(owner, gram, (len(texts), buckets))

@@ -5,7 +5,7 @@ from importlib.resources import files
 
 
 def rows(name: str) -> list[dict[str, str]]:
-    with files(__name__).joinpath(f"{name}.csv").open(encoding="utf-8", newline="") as file:
+    with files(__name__).joinpath(f"{name}.csv").open(encoding="utf-8") as file:
         return list(csv.DictReader(file))
 
 
