@@ -7,8 +7,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,13 +30,14 @@ from omop_gram.study.risk_model import Sample, train_risk_model
 
 DATA = SHARED / "data" / "omop"
 FOLDS = 5
+DRAWS = 10  # of a tenth of each fold's training people
 
 
 def main(arguments: list[str]) -> None:
     cases = {"default": default, "tenth": tenth, "next": next_visit, "sequences": sequences, "files": files}
     parser = argparse.ArgumentParser(prog="python -m benchmarks prediction", description=__doc__)
     parser.add_argument("--case", choices=cases, action="append", help="by default, all")
-    parser.add_argument("--seeds", type=int, default=1, help="of the next-visit models")
+    parser.add_argument("--seeds", type=int, default=3, help="of the next-visit models")
     parser.add_argument("--data", action="append", help="for the next visit; by default, both sets")
     chosen = parser.parse_args(arguments)
     for name in chosen.case or cases:
@@ -51,29 +54,39 @@ def default(_: argparse.Namespace) -> Iterator[dict]:
         risks["default"][test] = train_risk_model(known, named(), seed=0)[0].risks(unknown)
         for name, baseline in BASELINES.items():
             risks[name][test] = baseline(known, unknown, 0)
-    table = evaluate(risks, sample.labels, sample.person_ids, ("auroc", "brier", "calibration_slope"))
-    for model, rows in table.groupby("model", sort=False):
-        yield {"model": model} | {row["metric"]: _rounded(row) for row in rows.to_dict("records")}
+    for people, chosen in _groups(sample).items():
+        its_risks, metrics = (
+            {name: each[chosen] for name, each in risks.items()},
+            ("auroc", "brier", "calibration_slope"),
+        )
+        table = evaluate(its_risks, sample.labels[chosen], sample.person_ids[chosen], metrics)
+        for model, rows in table.groupby("model", sort=False):
+            yield {"people": people, "model": model} | {row["metric"]: _rounded(row) for row in rows.to_dict("records")}
 
 
 def tenth(_: argparse.Namespace) -> Iterator[dict]:
-    """The paper's models on codes only. Each fold is tested with four draws of a tenth of its training people."""
-    sample = _diabetes()
-    aurocs: dict[str, list] = {name: [] for name in PAPER_MODELS}
+    """The paper's models on codes only, with the default CCS and with all its levels, as in the paper."""
+    for ccs, files in {"default": [], "AHRQ": list((SHARED / "data" / "ahrq").glob("*multi*"))}.items():
+        yield from ({"ccs": ccs} | figures for figures in _on_a_tenth(_diabetes(*files)))
+
+
+def _on_a_tenth(sample: Sample) -> Iterator[dict]:
+    """An AUROC is the mean over the folds and the draws."""
+    aurocs: dict[tuple[str, str], list] = defaultdict(list)
     for training, test in _folds(sample):
         unknown = sample.take(test)
-        draws = list(resamples(unknown.person_ids, unknown.labels))
+        parts = [sample.take(training[share_of(sample.person_ids[training], 0.1, seed)]) for seed in range(DRAWS)]
         for name in PAPER_MODELS:
-            found = []
-            for seed in range(4):
-                known = sample.take(training[share_of(sample.person_ids[training], 0.1, seed)])
-                scored = Scored(train_risk_model(known, named(name), seed)[0].risks(unknown.histories), unknown.labels)
-                found.append([scored.auroc(counts) for counts in draws])
-            aurocs[name].append(found)
-    by_seed = {name: np.mean(found, 0) for name, found in aurocs.items()}
-    for name, values in by_seed.items():
-        lead = over_seeds(values - by_seed["rnn"])
-        yield {"model": name, "auroc": _rounded(over_seeds(values)), "lead_over_rnn": _rounded(lead)}
+            models = (train_risk_model(part, named(name), seed)[0] for seed, part in enumerate(parts))
+            risks = [model.risks(unknown.histories) for model in models]
+            for people, chosen in _groups(unknown).items():
+                draws = list(resamples(unknown.person_ids[chosen], unknown.labels[chosen]))
+                scored = [Scored(each[chosen], unknown.labels[chosen]) for each in risks]
+                aurocs[people, name].append([[each.auroc(counts) for counts in draws] for each in scored])
+    by_seed = {key: np.mean(found, 0) for key, found in aurocs.items()}
+    for (people, name), values in by_seed.items():
+        figures = {"auroc": values, "lead_over_rnn": values - by_seed[people, "rnn"]}
+        yield {"people": people, "model": name} | {key: _rounded(over_seeds(each)) for key, each in figures.items()}
 
 
 def next_visit(chosen: argparse.Namespace) -> Iterator[dict]:
@@ -113,14 +126,21 @@ def _loaded(data: str) -> Iterator[omop_gram.Warehouse]:
         yield warehouse
 
 
-def _diabetes() -> Sample:
+def _diabetes(*ahrq: Path) -> Sample:
     with _loaded("diabetes130") as warehouse:
+        omop_gram.build_ccs(warehouse, *ahrq)
         study = Study(read_site(warehouse, "ccs", Cohorts(target=1, outcome=2)).source, Design(), seed=0)
     return study.sample(study.cohort, pd.Series(True, study.cohort.entries.index), 1, "to cross-validate")
 
 
 def _folds(sample: Sample) -> list[splits.Fold]:
     return splits.folds(sample.person_ids, FOLDS, seed=100)  # Not the seed of the folds within training.
+
+
+def _groups(sample: Sample) -> dict[str, np.ndarray]:
+    """Try new designs on the first half only, so that the second can show whether a gain is real."""
+    is_second = splits.draws(sample.person_ids, 100, purpose=5) >= 0.5
+    return {"all": np.ones_like(is_second), "second half": is_second}
 
 
 def _rounded(figure: dict[str, Any]) -> list[float]:

@@ -9,8 +9,11 @@ from types import ModuleType
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from benchmarks import SHARED
+from omop_gram.gram.arithmetic import product_type, tuned_for_training
 from omop_gram.gram.arrays import Ragged, Sequences, offsets_of
 from omop_gram.gram.glove import starting_embeddings
 from omop_gram.gram.settings import Settings, named
@@ -47,9 +50,28 @@ def main(arguments: list[str]) -> None:
         "baseline_seconds_per_epoch": baseline,
         "times_as_fast": baseline / seconds,
         "glove_in_epochs": glove_seconds / seconds,
+        "floor_seconds": gru_products(int(task.runs.lengths.sum()), settings),
     }
     case = {"shape": chosen.shape, "device": best_device().type, "optimiser": settings.optimiser}
     print(json.dumps(case | {name: round(value, 2) for name, value in figures.items()}))
+
+
+def gru_products(visits: int, settings: Settings) -> float:
+    """Seconds for the GRU's matrix products alone, forward and backward, in large blocks and in training's precision."""
+    device, rows, repeats = best_device(), 2048, 50
+    kind = product_type(device, settings.hidden) or torch.float32
+    inputs = torch.randn(rows, settings.embedding + settings.hidden, device=device).to(kind)
+    weight = torch.randn(inputs.shape[1], 3 * settings.hidden, device=device).to(kind)
+
+    def products() -> Tensor:
+        gates = inputs @ weight
+        return (gates @ weight.T)[0, 0] + (inputs.T @ gates)[0, 0]
+
+    with tuned_for_training(device, settings.hidden):
+        products().item()
+        started = time.perf_counter()
+        torch.stack([products() for _ in range(repeats)]).sum().item()
+    return (time.perf_counter() - started) * visits / (rows * repeats)
 
 
 def task_of(patients: list, shape: Any) -> Task:

@@ -1,5 +1,6 @@
 """The compact arrays that the model reads."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -95,6 +96,14 @@ class Sequences:
         first = self.visits.offsets[self.starts]
         counts = self.visits.offsets[self.starts + self.lengths] - first
         return Ragged(offsets_of(counts), self.visits.values[ranges(first, counts)])
+
+    def pairs(self, ancestors: Ragged) -> np.ndarray:
+        """About how many pairs of a diagnosis and an ancestor each history has, which is what takes memory."""
+        codes = self.visits.offsets[self.starts + self.lengths] - self.visits.offsets[self.starts]
+        return codes * -(-len(ancestors.values) // len(ancestors))
+
+    def in_blocks(self, ancestors: Ragged) -> Iterator["Sequences"]:
+        return map(self.take, blocks(self.pairs(ancestors), 2_000_000))
 
     def visits_used(self) -> np.ndarray:
         """Every visit that is in some history, once."""

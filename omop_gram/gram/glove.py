@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from omop_gram.gram.arrays import Ragged
+from omop_gram.gram.arrays import Ragged, blocks
 from omop_gram.gram.sparse import Bags, indices
 from omop_gram.gram.training import best_device
 
@@ -15,11 +15,23 @@ MOST_PAIRS = 3_000_000
 
 
 def cooccurrence(visits: Ragged, ancestors: Ragged) -> sparse.csr_array:
-    """M: over visits, count(i) * count(j) for different nodes, each code bringing its ancestors along."""
-    codes, nodes = visits.matrix(len(ancestors)), ancestors.matrix(int(ancestors.values.max(initial=0)) + 1)
-    together = sparse.csr_array(nodes.T @ (codes.T @ codes) @ nodes)  # pairs of codes first: far fewer than of nodes
-    together.setdiag(0)
-    together.eliminate_zeros()
+    """M: over visits, count(i) * count(j) for different nodes, each code bringing its ancestors along.
+
+    Codes with a hundred ancestors pair nearly every node with every other. So M is built a block of rows at a time,
+    and beyond MOST_PAIRS the rarest pairs, which weigh least, are dropped.
+    """
+    width = int(ancestors.values.max(initial=0)) + 1
+    codes, nodes = visits.matrix(len(ancestors)), ancestors.matrix(width)
+    by_code = (nodes.T @ (codes.T @ codes)).tocsr()  # pairs of codes first: far fewer than of nodes
+    together, least = sparse.csr_array((0, width), dtype=np.float32), 0.0
+    for rows in blocks(np.full(width, width), 4 * MOST_PAIRS):
+        part = by_code[rows] @ nodes
+        part.data[part.indices == rows.repeat(np.diff(part.indptr))] = 0
+        together = sparse.vstack([together, part], format="csr")
+        if together.nnz > MOST_PAIRS:
+            least = max(least, np.partition(together.data, -MOST_PAIRS)[-MOST_PAIRS])
+        together.data[together.data <= least] = 0
+        together.eliminate_zeros()
     together.sort_indices()
     return together
 
@@ -51,16 +63,9 @@ def starting_embeddings(visits: Ragged, ancestors: Ragged, width: int, seed: int
     is_seen = np.diff(together.indptr) > 0
     start = np.random.default_rng(seed).normal(0, SPREAD, (len(is_seen), width))
     if is_seen.sum() > 2:
-        vectors = glove(_strongest(together), width, seed)[is_seen].astype(np.float64)
+        vectors = glove(together, width, seed)[is_seen].astype(np.float64)
         vectors -= vectors.mean(0)
         first = np.linalg.eigh(vectors.T @ vectors)[1][:, -1]
         vectors -= np.outer(vectors @ first, first)
         start[is_seen] = vectors * (SPREAD / vectors.std())
     return start
-
-
-def _strongest(together: sparse.csr_array) -> sparse.csr_array:
-    """Codes with a hundred ancestors pair nearly every node with every other. The rarest pairs weigh little."""
-    if together.nnz <= MOST_PAIRS:
-        return together
-    return together.multiply(together > np.partition(together.data, -MOST_PAIRS)[-MOST_PAIRS]).tocsr()

@@ -19,7 +19,7 @@ from omop_gram.gram.optimiser import Optimiser
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.tasks import Loss, Task
 
-_RESIDENT_VISITS = 1_000_000  # up to which a CPU keeps its prepared batches, as a GPU always does
+_RESIDENT_PAIRS = {"cpu": 10_000_000, "cuda": 200_000_000}  # up to which a device keeps its prepared batches
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Trainer:
         self.network = network.to(best_device()).eval()
         self._optimiser = Optimiser(self.network, settings)
         self._rows = similar_rows(task.runs.lengths, settings.batch, np.random.default_rng(seed))
-        self._keeps_batches = self.network.device.type == "cuda" or task.runs.lengths.sum() <= _RESIDENT_VISITS
+        self._keeps_batches = task.runs.pairs(ancestors).sum() <= _RESIDENT_PAIRS[self.network.device.type]
         self._resident: dict[int, Loss] = {}
 
     def fit(self, validation: Task, checkpoints: Path | None = None) -> list[Epoch]:

@@ -35,7 +35,7 @@ def _features(
 
 def logistic_regression(settings: Settings, context: slice, training: Sample, test: Coded, seed: int) -> np.ndarray:
     """Risks, with a ridge penalty chosen by five-fold cross-validation."""
-    training = training.take(training.thinned(seed))
+    training = training.take(training.thinned(settings, seed))
     features = _features(training.histories, settings, seed, context)
     folds = splits.folds(training.person_ids, 5, seed)
     weights = logistic.tuned_ridge(features(training.histories.sequences), training.labels, folds).weights
@@ -46,7 +46,7 @@ def gradient_boosting(training: Sample, test: Coded, seed: int) -> np.ndarray:
     """Risks from all the context and the most telling nodes. Validation picks the trees' depth and number."""
     from sklearn.ensemble import HistGradientBoostingClassifier  # A second to import, and scoring never needs it.
 
-    training = training.take(training.thinned(seed))
+    training = training.take(training.thinned(Settings(), seed))
     features = _features(training.histories, Settings(), seed, slice(None))
     matrix, labels = features(training.histories.sequences), training.labels
     fit, held = splits.folds(training.person_ids, 5, seed)[0]
@@ -68,7 +68,7 @@ def gradient_boosting(training: Sample, test: Coded, seed: int) -> np.ndarray:
 
 
 def _in_blocks(test: Coded, risks: Callable[[Sequences], np.ndarray]) -> np.ndarray:
-    return np.concatenate([risks(test.sequences.take(rows)) for rows in blocks(test.sequences.lengths, 100_000)])
+    return np.concatenate([risks(test.sequences.take(rows)) for rows in blocks(test.sequences.lengths, 30_000)])
 
 
 BASELINES: dict[str, Callable[[Sample, Coded, int], np.ndarray]] = {

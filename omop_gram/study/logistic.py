@@ -28,15 +28,14 @@ def logits_of(features: sparse.csr_array | np.ndarray, weights: np.ndarray) -> n
 def tuned_ridge(features: sparse.csr_array, labels: np.ndarray, folds: list[Fold]) -> Tuned:
     """Weakens the penalty until the held-out loss rises, then fits all rows with the best one."""
     features = features.astype(np.float64)
-    parts = [(features[training], labels[training], features[held], held) for training, held in folds]
     validated = np.concatenate([held for _, held in folds])
     fits = [np.append(np.zeros(features.shape[1]), starting_logit(labels)) for _ in folds]
     best = np.inf, _PENALTIES[0], np.zeros(0)
     for penalty in _PENALTIES:
         held_out = np.full(len(labels), np.nan)
-        for number, (known, answers, unknown, held) in enumerate(parts):
-            fits[number] = _ridge(known, answers, penalty, fits[number])
-            held_out[held] = logits_of(unknown, fits[number])
+        for number, (training, held) in enumerate(folds):
+            fits[number] = _ridge(features[training], labels[training], penalty, fits[number])
+            held_out[held] = logits_of(features, fits[number])[held]
         loss = log_loss(held_out[validated], labels[validated])
         if loss < best[0]:
             best = loss, penalty, held_out
@@ -47,8 +46,9 @@ def tuned_ridge(features: sparse.csr_array, labels: np.ndarray, folds: list[Fold
 
 def _ridge(features: sparse.csr_array, labels: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
     # Centred, and scaled by the curvature, the columns take several times fewer steps.
-    mean, variance = np.asarray(features.mean(0)), labels.mean() * (1 - labels.mean())
-    spread = np.asarray(features.power(2).mean(0)) - mean**2
+    squares = sparse.csr_array((features.data**2, features.indices, features.indptr), features.shape)
+    mean, square = (np.full(len(labels), 1 / len(labels)) @ each for each in (features, squares))
+    spread, variance = square - mean**2, labels.mean() * (1 - labels.mean())
     scale = 1 / np.sqrt(np.append(len(labels) * variance * spread + penalty, len(labels) * variance + 1e-9))
 
     def weights_at(point: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from omop_gram.gram.arrays import Ragged, Sequences, blocks
+from omop_gram.gram.arrays import Ragged, Sequences
 from omop_gram.gram.network import Gram
 from omop_gram.gram.scoring import outcome_logits
 from omop_gram.gram.settings import Settings
@@ -18,7 +18,8 @@ from omop_gram.study.histories import AGE_AND_SEX
 from omop_gram.study.reader import Reader
 from omop_gram.study.vocabulary import Coded, presence
 
-LINEAR_ROWS = 100_000  # the most that a linear model or a baseline is fitted on, which bounds their memory
+# The most that a linear model or a baseline is fitted on, which bounds their time and memory.
+LINEAR_ROWS, LINEAR_VALUES = 100_000, 15_000_000
 _LEAST_SLOPE = 0.01
 _STRETCH = 5
 
@@ -33,9 +34,15 @@ class Sample:
     def take(self, rows: np.ndarray) -> "Sample":
         return Sample(self.histories.take(rows), self.labels[rows], self.person_ids[rows], self.entries.iloc[rows])
 
-    def thinned(self, seed: int) -> np.ndarray:
-        """The rows of as many people as have about LINEAR_ROWS."""
-        return np.flatnonzero(splits.draws(self.person_ids, seed, purpose=2) < LINEAR_ROWS / len(self.labels))
+    def thinned(self, settings: Settings, seed: int) -> np.ndarray:
+        """The rows of as many people as have about LINEAR_ROWS, or LINEAR_VALUES codes and ancestors in all."""
+        histories, count = self.histories, len(self.labels)
+        some = histories.sequences.take(np.linspace(0, count - 1, 200, dtype=int)).codes()
+        above = histories.hierarchy if settings.attends else {}
+        codes = [{histories.codes[number] for number in some[row]} for row in range(len(some))]
+        nodes = np.mean([len(its.union(*(above.get(code, ()) for code in its))) for its in codes])
+        most = min(LINEAR_ROWS, LINEAR_VALUES / nodes)
+        return np.flatnonzero(splits.draws(self.person_ids, seed, purpose=2) < most / count)
 
 
 @dataclass(frozen=True)
@@ -70,11 +77,11 @@ class RiskModel:
         return replace(self, blend=slope * self.blend + np.array([0, 0, *others]))
 
     def _linear_logits(self, scaled: Sequences, ancestors: Ragged) -> np.ndarray:
-        logits = np.zeros(len(scaled))
-        for rows in blocks(scaled.lengths, 200_000) if len(self.linear) else []:
-            features = linear_features(scaled.take(rows), ancestors, len(self.reader.vocabulary.nodes))
-            logits[rows] = logistic.logits_of(features, self.linear)
-        return logits
+        if not len(self.linear):
+            return np.zeros(len(scaled))
+        width = len(self.reader.vocabulary.nodes)
+        features = (linear_features(block, ancestors, width) for block in scaled.in_blocks(ancestors))
+        return np.concatenate([logistic.logits_of(each, self.linear) for each in features])
 
 
 def linear_features(scaled: Sequences, ancestors: Ragged, width: int) -> sparse.csr_array:
@@ -100,7 +107,7 @@ def train_risk_model(
         held_out[rows, 0] = outcome_logits([network], task.sequences.take(rows), ancestors)
     linear, prior = np.zeros(0), np.array([1.0, 0.0])
     if settings.linear_path:
-        rows = sample.thinned(seed)
+        rows = sample.thinned(settings, seed)
         features = linear_features(scaled.take(rows), ancestors, len(reader.vocabulary.nodes))
         tuned = logistic.tuned_ridge(features, labels[rows], splits.folds(sample.person_ids[rows], 5, seed))
         linear, prior, held_out[rows, 1] = tuned.weights, np.array([0.5, 0.5]), tuned.held_out

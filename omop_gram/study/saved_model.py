@@ -66,8 +66,9 @@ class SavedModel:
 
     @cached_property
     def _description(self) -> dict[str, Any]:
-        parts: dict = {"origin": self.origin, "settings": self.risk.settings, "vocabulary": self.risk.reader.vocabulary}
-        return {"format": FORMAT, "format_version": FORMAT_VERSION} | {name: asdict(it) for name, it in parts.items()}
+        parts = {"origin": asdict(self.origin), "settings": asdict(self.risk.settings)}
+        vocabulary = vars(self.risk.reader.vocabulary)  # `asdict` would copy it, number by number
+        return {"format": FORMAT, "format_version": FORMAT_VERSION, **parts, "vocabulary": vocabulary}
 
     @cached_property
     def _weights(self) -> bytes:

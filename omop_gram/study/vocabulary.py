@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from omop_gram.errors import InputError
-from omop_gram.gram.arrays import Ragged, Sequences, blocks
+from omop_gram.gram.arrays import Ragged, Sequences
 from omop_gram.gram.settings import Ancestors, Settings
 
 Hierarchy = Mapping[str, Sequence[str]]  # each code's ancestors, nearest first
@@ -55,8 +55,8 @@ class Vocabulary:
         number = {node: position for position, node in enumerate(names)}
         of_code = Ragged.of([[number[node] for node in lists.get(code, ())] for code in training.codes])
         people: Counter[str] = Counter()
-        for block in blocks(sequences.lengths, 200_000):
-            found = presence(sequences.take(block), of_code, len(names))
+        for block in sequences.in_blocks(of_code):
+            found = presence(block, of_code, len(names))
             people.update(dict(zip(names, np.bincount(found.indices, minlength=len(names)).tolist(), strict=True)))
         nodes = [UNKNOWN, *(node for node in names if people[node] >= settings.min_people)]
         kept = {node: position for position, node in enumerate(nodes)}
@@ -89,7 +89,6 @@ def presence(sequences: Sequences, nodes_of_code: Ragged, width: int) -> sparse.
     """(histories, nodes): 1 where a history has the node."""
     found = sequences.codes().matrix(len(nodes_of_code)) @ nodes_of_code.matrix(width)
     found.data[:] = 1
-    found.sort_indices()
     return found
 
 

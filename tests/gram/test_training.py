@@ -95,6 +95,17 @@ def test_cooccurrence_is_the_papers_example():
     assert np.array_equal(together, together.T)
 
 
+def test_cooccurrence_in_blocks_keeps_the_commonest_pairs(monkeypatch):
+    random = np.random.default_rng(0)
+    visits = [random.choice(20, 3, replace=False) for _ in range(300)]
+    ancestors = [[code, *random.choice(np.arange(20, 30), 4, replace=False)] for code in range(20)]
+    counts = np.array([np.bincount(np.ravel([ancestors[code] for code in visit]), minlength=30) for visit in visits])
+    expected = counts.T @ counts * (1 - np.eye(30))
+    expected[expected <= np.sort(expected, None)[-60]] = 0
+    monkeypatch.setattr(glove, "MOST_PAIRS", 60)
+    assert np.array_equal(glove.cooccurrence(Ragged.of(visits), Ragged.of(ancestors)).toarray(), expected)
+
+
 @pytest.mark.parametrize("most_pairs", [glove.MOST_PAIRS, 150])
 def test_glove_puts_codes_that_share_visits_together(most_pairs, monkeypatch):
     monkeypatch.setattr(glove, "MOST_PAIRS", most_pairs)

@@ -5,13 +5,15 @@ import pandas as pd
 import pytest
 
 from omop_gram.errors import InputError
+from omop_gram.gram.settings import named
 from omop_gram.hierarchy import icd, packaged
-from omop_gram.study import splits
+from omop_gram.study import risk_model, splits
 from omop_gram.study.design import Design, scored_population, study_population
 from omop_gram.study.heart_failure import is_heart_failure
 from omop_gram.study.histories import CONTEXT, read_histories
 from omop_gram.study.outcome_study import Study
 from omop_gram.study.records import NEVER
+from omop_gram.study.vocabulary import Vocabulary, presence
 from tests.study.hospitals import by_hand, cohort, day, day_numbers, omop, source_of
 
 FIRST = (10, 10, "401.9")
@@ -148,6 +150,16 @@ def test_two_models_are_compared_on_people_whom_no_split_trains_on(generated):
     remembers = np.where(was_trained_on, by_time.test.labels, 0.5)
     assert by_time.test.labels[was_trained_on].any()
     assert by_time.evaluate_on_unseen({"": remembers}).query("metric == 'auroc'").value.item() == 0.5
+
+
+def test_a_regression_gets_fewer_people_the_more_ancestors_they_have(generated, monkeypatch):
+    sample = Study(generated, Design(), seed=0).training
+    monkeypatch.setattr(risk_model, "LINEAR_VALUES", 50_000)
+    for method in ("rnn", "gram"):
+        kept = sample.take(sample.thinned(named(method), seed=0)).histories
+        vocabulary = Vocabulary.learn(kept, named(method), seed=0)
+        values = presence(kept.sequences, vocabulary.read(kept.codes, kept.hierarchy), len(vocabulary.nodes)).nnz
+        assert values == pytest.approx(50_000, rel=0.2)
 
 
 @pytest.mark.parametrize("ids", [np.arange(20_000), -(2**62) + 1024 * np.arange(20_000)])
