@@ -1,7 +1,7 @@
 """Lab mapping through the command, with all that ships refitted without the site being scored.
 
 accuracy: each site beside Usagi's recorded figures. variants: each kind of evidence left out. pairs: the pair models.
-audit: planted faults. speed [CODES...]: a cold start. Without a case: accuracy, pairs and audit.
+audit: planted faults. speed [CODES...]: a cold start. Without a case: all but speed.
 """
 
 import argparse
@@ -227,7 +227,7 @@ def main(arguments: list[str]) -> None:
     chosen = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(Path(folder))
-        for case in [chosen.case] if chosen.case else ["accuracy", "pairs", "audit"]:
+        for case in [chosen.case] if chosen.case else ["accuracy", "variants", "pairs", "audit"]:
             for line in cases[case](bench, chosen.only):
                 print(
                     json.dumps({"case": case} | {name: value for name, value in line.items() if value is not None}),

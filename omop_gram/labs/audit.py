@@ -9,6 +9,7 @@ from omop_gram.labs.ranking import Ranker
 
 # How many times likelier than the mapping the other code must be.
 OTHER_ANALYTE = 100
+PLAINLY_NAMED = 5  # Enough where the name spells the other analyte out.
 OTHER_SPECIMEN = 200
 OTHER_PROPERTY = 0.3  # Without a unit only the values speak, and they must fit the other property better.
 _CONFUSED = ["mass concentration", "molar concentration"]
@@ -44,10 +45,9 @@ def _reasons(own: pd.DataFrame, rival: pd.DataFrame, catalogue: Catalogue) -> pd
         [properties[own.concept], properties[concept]], _CONFUSED
     ).all(axis=0)
     odds = rival.family_probability / own.family_probability
-    other_analyte = (
-        ~same_analyte & (rival.analyte_probability > OTHER_ANALYTE * own.analyte_probability) & (own["name"] < 0.6)
-    )
-    better_named = rival["name"] > own["name"] + 0.4
+    needed = np.where((rival["name"] > 0.85) & (own["linked family"] < 0.5), PLAINLY_NAMED, OTHER_ANALYTE)
+    other_analyte = ~same_analyte & (rival.analyte_probability > needed * own.analyte_probability) & (own["name"] < 0.6)
+    better_named = rival["name"] > (own["name"] + 0.4).clip(upper=0.85)
     closer = rival.closeness > own.closeness + 0.1
     other_property = same_analyte & swapped & ~own["unit suits"] & closer & (odds > OTHER_PROPERTY)
     far = own.compared & (own["same magnitude"] < 0.4)

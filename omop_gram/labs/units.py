@@ -30,9 +30,11 @@ _AMBIGUOUS = {
 _PER_DECILITRE = {"g%": "g/dl", "mg%": "mg/dl", "ug%": "ug/dl"}
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 _POWER_OF_TEN = re.compile(r"[x*×]?(?:10(?:\*\*|\*|\^|e|exp|~|(?=[369]$|12$))|1?e|\^)\+?0?(\d{1,2})(.*)")
-_BODY_SURFACE = re.compile(r"1[.,]?73?\.?(m2|m\^2|qm|m|squaremeter)?(bsa|kof|sc)?|\{1\.73_?m2\}")
+_BODY_SURFACE = re.compile(r"1[.,]?73?\.?(m2|m\^2|qm|m|sqm|squaremeter)?(bsa|kof|sc)?|kof|bsa|\{1\.73_?m2\}")
 # What a unit is "of" changes no factor: mg/mmol creatinine, mg/L FEU, mOsm/kg H2O.
-_REMARK = re.compile(r"(?:of)?([ck]rea\w*|cr|feu|ddu|hb|hgb|h2o|h20|prot\w*|bce|fe?ae?ces|stuhl|ulost\w*|37°?c|ph7\S*)")
+_REMARK = re.compile(
+    r"(?:of)?([ck]rea\w*|cr|feu|ddu|hb|hgb|h2o|h20|prot\w*|bce|fe?ae?ces|stuhl|ulost\w*|(?:a|at|bei)?37°?c|ph7\S*)"
+)
 _UNIT_IN_NAME = re.compile(r"%|(?<![^\s(\[,])[^\s()\[\],/]{1,7}/[^\s()\[\],]+|/[^\s()\[\],]+|\b(?:kPa|mmHg)\b")
 _IS_RATE = re.compile("/(volume|time|field)$|pressure")
 _COUNTED = re.compile(r"(?i)\b(ery|leu[ck]?o?|[wr]bc)/")  # In Ery/ul, only /ul is the unit.
@@ -111,7 +113,7 @@ def _spellings() -> dict[str, str]:
 
 def _spell(text: str) -> str:
     """The UCUM code for a spelling, or empty text. Clinical labs use no mega or peta, so M and P are milli and pico."""
-    text = re.sub(r"(^|\s)(per|pro|par|por)\s", "/", text.lower())
+    text = re.sub(r"(^|\s)(per|pro|par|por)\s|^(p/|x (?=c))", "/", text.lower())
     text = re.sub(r"[\s()\[\]_]|(?<=[a-z])[.-](?!\d)", "", text)
     if text in _spellings():
         return _spellings()[text]
@@ -186,7 +188,7 @@ def _measure_part(part: str) -> tuple[str, float]:
             return name, ucum.convert(1, part or "1", base)
     if any(name.startswith("[arbitrary") for name in one.dimensionality):
         # Labs write U, IU and AU for one another, so their values are compared; `ucum.convert` keeps them apart.
-        return "activity", float(one.magnitude)
+        return "activity", float(one.to_root_units().magnitude)
     return part, 1.0
 
 
