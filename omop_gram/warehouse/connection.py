@@ -19,7 +19,7 @@ Layout = Literal["omop", "i2b2"]
 # How engines' type names start, for each declared type. Anything else is cast.
 _STORED_AS = {
     pa.int64(): ("BIGINT", "INT", "SMALLINT"),
-    pa.float64(): ("DOUBLE",),
+    pa.float64(): ("DOUBLE", "NUMERIC"),  # PostgreSQL casts NUMERIC slowly, so templates cast where they calculate.
     pa.string(): ("VARCHAR", "CHARACTER VARYING", "TEXT", "STRING"),
     pa.date32(): ("DATE",),
     pa.timestamp("us"): ("TIMESTAMP",),

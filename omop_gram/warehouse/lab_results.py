@@ -35,7 +35,7 @@ _RESULT_COUNT = columns(
     integer=f"test_key concept_id kind n_rows {' '.join(_OF_EXACT)} checksum",
     number="range_low range_high",
 )
-_DISTINCT_COUNT = columns(integer="test_key n")
+_DISTINCT_COUNT = columns(integer="test_key n_patients n_visits")
 _DISTRIBUTION = columns(
     integer="test_key n_kept", number="mean sd minimum maximum " + " ".join(PERCENTILE_COLUMNS), text="histogram"
 )
@@ -63,16 +63,9 @@ class LabResults:
             self.__dict__.pop("_counted", None)  # Counts from before the snapshot might not add up with the rest.
             counted = self._counted
             shape = self._query("distribution", _DISTRIBUTION, percentiles=PERCENTILES, bins=BINS)
-            patients = self._query("distinct_count", _DISTINCT_COUNT, counted="person_id")
-            visits = self._query("distinct_count", _DISTINCT_COUNT, counted="visit_id")
+            distinct = self._query("distinct_count", _DISTINCT_COUNT)
         reasons = self._reasons_to_leave_out(counted)
-        labs = _totals(counted[reasons.isna()]).join(
-            [
-                _with_bins(shape),
-                patients.to_pandas().set_index("test_key").n.rename("n_patients"),
-                visits.to_pandas().set_index("test_key").n.rename("n_visits"),
-            ]
-        )
+        labs = _totals(counted[reasons.isna()]).join([_with_bins(shape), distinct.to_pandas().set_index("test_key")])
         whole = ["n_patients", "n_visits", "n_kept"]
         labs[whole] = labs[whole].fillna(0).astype(int)
         labs["n_outliers"] = labs.n_results - labs.n_kept

@@ -87,6 +87,17 @@ def test_tables_made_by_others_may_have_any_case_and_other_types(cli, dsn):
     assert sql(dsn, "SELECT person_id, visit_id, code FROM omop_gram.visit_code") == [(1, -20200102, "428.0")]
 
 
+def test_results_may_be_stored_as_decimals(cli, dsn):
+    sql(
+        dsn,
+        "CREATE TABLE measurement (measurement_source_value TEXT, value_as_number NUMERIC, range_high NUMERIC);"
+        "INSERT INTO measurement VALUES ('K', 4.1, 4.1), ('K', 4.2, 4.10), ('K', 99999, 5)",
+    )
+    cli("extract", "--only", "labs", "--dsn", dsn)
+    figures = sql(dsn, "SELECT n_results, mean, range_high, n_above FROM omop_gram.lab_aggregate")
+    assert figures == [(2, pytest.approx(4.15), 4.1, 1)]
+
+
 def test_hostile_schema_names_stay_names(dsn, export):
     sql(dsn, "CREATE TABLE bystander (n INTEGER); INSERT INTO bystander VALUES (1)")
     names = {"cdm_schema": 'c"; DROP TABLE bystander; --', "results_schema": "r' {{ 7 }} %s \\"}

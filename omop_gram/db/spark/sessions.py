@@ -17,6 +17,7 @@ _NEEDED = {
     "spark.sql.variable.substitute": "false",  # Or `${...}` in a code would be replaced.
     "spark.sql.caseSensitive": "false",
     "spark.sql.sources.partitionOverwriteMode": "static",
+    "spark.sql.constraintPropagation.enabled": "false",  # It fails on the union of a checkpoint with itself.
 }
 _ON_THIS_MACHINE = {
     "spark.master": "local[*]",

@@ -1,20 +1,25 @@
--- One row per test: how many patients, or visits, have an exact result.
+-- One row per test: how many patients and visits have an exact result.
 {% from "common/labs/rules.sql" import is_exact, test_key with context %}
-WITH seen AS (
-    SELECT {{ test_key() }} AS test_key, {{ counted | name }} AS id FROM (
+{% set seen %}(
+    SELECT {{ test_key() }} AS test_key, person_id, visit_id FROM (
 {{ lab_result }}
     ) AS result
     WHERE {{ is_exact() }}
-)
+) AS seen{% endset %}
 {% if engine in ("duckdb", "spark") %}
 -- These engines count by hashing, and ids mostly run in sequence: as bits, 64 neighbours share one entry.
 {% set word %}{% if engine == "duckdb" %}UBIGINT{% else %}BIGINT{% endif %}{% endset %}
-SELECT test_key, SUM(BIT_COUNT(bits)) AS n
-FROM (
-    SELECT test_key, BIT_OR(CAST(1 AS {{ word }}) << CAST(id & 63 AS {{ word }})) AS bits
-    FROM seen GROUP BY test_key, id >> 6
-) AS neighbours
+{% macro counted(id) %}(
+    SELECT test_key, SUM(BIT_COUNT(bits)) AS n
+    FROM (
+        SELECT test_key, BIT_OR(CAST(1 AS {{ word }}) << CAST({{ id | name }} & 63 AS {{ word }})) AS bits
+        FROM {{ seen }} GROUP BY test_key, {{ id | name }} >> 6
+    ) AS neighbours
+    GROUP BY test_key
+){% endmacro %}
+SELECT p.test_key, p.n AS n_patients, v.n AS n_visits
+FROM {{ counted("person_id") }} AS p JOIN {{ counted("visit_id") }} AS v ON v.test_key = p.test_key
 {% else %}
-SELECT test_key, COUNT(DISTINCT id) AS n FROM seen
+SELECT test_key, COUNT(DISTINCT person_id) AS n_patients, COUNT(DISTINCT visit_id) AS n_visits
+FROM {{ seen }} GROUP BY test_key
 {% endif %}
-GROUP BY test_key

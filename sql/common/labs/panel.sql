@@ -17,10 +17,9 @@ WITH drawn AS (
 ), partner AS (
     SELECT test_key, other_key, n_together, RANK() OVER (PARTITION BY test_key ORDER BY n_together DESC) AS place
     FROM (
-        {# Not a UNION of `pair` with itself, on which Spark 4 fails. #}
-        SELECT CASE way WHEN 1 THEN test_key ELSE other_key END AS test_key,
-               CASE way WHEN 1 THEN other_key ELSE test_key END AS other_key, n_together
-        FROM pair CROSS JOIN (SELECT 1 AS way UNION ALL SELECT 2) AS ways
+        SELECT test_key, other_key, n_together FROM pair
+        UNION ALL
+        SELECT other_key, test_key, n_together FROM pair
     ) AS both_ways
 )
 SELECT p.test_key, other_key, n_together, CAST(n_together AS DOUBLE PRECISION) / n_draws AS share

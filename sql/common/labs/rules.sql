@@ -9,7 +9,8 @@
 {# Not censored, finite, and no stand-in for "none", such as 9999999 or -999. #}
 {% macro is_exact() %}
 (is_censored = 0 AND (
-    (value > -999 AND value < 99999)
+    {# Between -999 and 99999, reading the value once. #}
+    ABS(value - 49500) < 50499
     OR (ABS(value) < 1e30 AND value NOT IN (-999, -9999)
         AND FLOOR(ABS(value)) NOT IN (99999, 999999, 9999999, 99999999, 999999999, 9999999999))
 ))
