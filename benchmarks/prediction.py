@@ -18,7 +18,7 @@ import pandas as pd
 
 import omop_gram
 from benchmarks import SHARED
-from omop_gram.gram.settings import PAPER_MODELS, named
+from omop_gram.gram.settings import MODELS, PAPER_MODELS, PRESETS, named
 from omop_gram.stages.study_source import Cohorts, next_visit_study, read_site
 from omop_gram.study import splits
 from omop_gram.study.baselines import BASELINES
@@ -39,6 +39,8 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("--case", choices=cases, action="append", help="by default, all")
     parser.add_argument("--seeds", type=int, default=3, help="of the next-visit models")
     parser.add_argument("--data", action="append", help="for the next visit; by default, both sets")
+    parser.add_argument("--preset", choices=PRESETS, default="default", help="of the next-visit models")
+    parser.add_argument("--method", choices=MODELS, action="append", default=[], help="likewise; by default, all")
     chosen = parser.parse_args(arguments)
     for name in chosen.case or cases:
         for figures in cases[name](chosen):
@@ -93,7 +95,8 @@ def next_visit(chosen: argparse.Namespace) -> Iterator[dict]:
     """`compare --task next`. The paper's gain is on the second-rarest fifth of the labels."""
     for data in chosen.data or ("diabetes130", "synpuf_inpatient"):
         with _loaded(data) as warehouse:
-            table = omop_gram.compare(warehouse, task="next", seeds=chosen.seeds).table
+            options = {"seeds": chosen.seeds, "preset": chosen.preset, "methods": chosen.method}
+            table = omop_gram.compare(warehouse, task="next", **options).table
         shown = table[table.metric.str.startswith("accuracy@20") | (table.metric == "pooled_accuracy@20")]
         for model, rows in shown.groupby("model", sort=False):
             figures = {f"{row['metric']} {row['label_group']}": _rounded(row) for row in rows.to_dict("records")}

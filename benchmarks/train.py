@@ -57,7 +57,7 @@ def main(arguments: list[str]) -> None:
 
 
 def gru_products(visits: int, settings: Settings) -> float:
-    """Seconds for the GRU's matrix products alone, forward and backward, in large blocks and in training's precision."""
+    """Seconds for the GRU's matrix products alone, forward and backward, in large blocks and training's type."""
     device, rows, repeats = best_device(), 2048, 50
     kind = product_type(device, settings.hidden) or torch.float32
     inputs = torch.randn(rows, settings.embedding + settings.hidden, device=device).to(kind)
