@@ -34,6 +34,7 @@ def statuses(site: Site, ranked: pd.DataFrame) -> pd.Series:
         | (first["challenge said behind its analyte"] > 0.9)
         | first["sum dropped"]
         | (specimen == "body fluid")
+        | ((specimen == "") & _has_commoner_namesake(site)[first.index] & ~twinned)
         | (np.isin(specimen, VESSELS) & (first["common family"] < 0.3) & ~twinned)  # Many sites use the plain code.
         | ((first["common family"] < 0.1) & ~twinned)
     )
@@ -52,6 +53,14 @@ def statuses(site: Site, ranked: pd.DataFrame) -> pd.Series:
     supported = (ranked["name"] >= 0.3) | (ranked.closeness > 0.3) | (ranked["linked family"] > 0.2)
     status[(ranked.probability * supported).groupby(ranked.row).sum() < NO_MATCH] = "no_match"
     return status
+
+
+def _has_commoner_namesake(site: Site) -> np.ndarray:
+    """Of two codes called "Glucose", with no specimen, the rarer may well be urine."""
+    codes = pd.DataFrame({"name": pd.Series(site.names, dtype=str).str.strip().str.lower(), "unit": site.unit_id})
+    return (
+        codes.assign(volume=site.volume).groupby(["name", "unit"]).volume.rank(method="max", ascending=False) > 1
+    ).to_numpy()
 
 
 def described(ranker: Ranker, ranked: pd.DataFrame) -> pd.DataFrame:

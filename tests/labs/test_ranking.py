@@ -112,6 +112,12 @@ def test_any_contradiction_withholds_confidence(mapped):
     assert "confident" not in statuses.values()
 
 
+@pytest.mark.usefixtures("vocabulary")
+def test_of_two_namesakes_without_a_specimen_the_rarer_is_doubted(mapped):
+    rows = [code("often", "Potassium", "mmol/L", 4.2), code("seldom", "POTASSIUM", "mmol/l", 4.2, n_results=900)]
+    assert first(mapped(rows), "status") == {"often": "confident", "seldom": "review"}
+
+
 @pytest.mark.pitfall(22)
 @pytest.mark.usefixtures("vocabulary")
 def test_evidence_quotes_no_value_of_few_patients(mapped):
