@@ -34,7 +34,8 @@ DRAWS = 10  # of a tenth of each fold's training people
 
 
 def main(arguments: list[str]) -> None:
-    cases = {"default": default, "tenth": tenth, "next": next_visit, "sequences": sequences, "files": files}
+    # Sequences come first, before any cache is warm.
+    cases = {"sequences": sequences, "files": files, "default": default, "tenth": tenth, "next": next_visit}
     parser = argparse.ArgumentParser(prog="python -m benchmarks prediction", description=__doc__)
     parser.add_argument("--case", choices=cases, action="append", help="by default, all")
     parser.add_argument("--seeds", type=int, default=3, help="of the next-visit models")
