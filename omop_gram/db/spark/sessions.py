@@ -29,6 +29,7 @@ _DRIVER = {
     "spark.app.name": "omop-gram",
     "spark.driver.memory": "4g",
     "spark.driver.maxResultSize": "0",
+    "spark.driver.defaultJavaOptions": f"-Dderby.stream.error.file={os.devnull}",  # Or it litters the working folder.
     "spark.sql.catalogImplementation": "hive",  # The catalog that outlives the process.
     "spark.ui.enabled": "false",
     "spark.ui.showConsoleProgress": "false",
