@@ -1,6 +1,6 @@
 PYTHON ?= python3
-# The release that CI tests. An environment that already has torch keeps its own.
-TORCH ?= torch==2.13.0
+# The release that CI tests, where it exists. An environment that already has torch keeps its own.
+TORCH ?= torch==2.13.0; python_version < '3.15'
 BIN = .venv/bin
 
 .PHONY: demo test lint faults install
