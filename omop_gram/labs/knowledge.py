@@ -56,6 +56,7 @@ class UnitFit:
         self._ids = catalogue.ids
         kinds = [property_kinds().get(name, []) for name in catalogue.values("property")]
         self._property = np.array([[suitability(unit, of) for of in kinds] for unit in units], np.int8)
+        self._property = self._property.reshape(len(units), len(kinds))
         examples = knowledge.examples
         example, concept = Members(knowledge.example_id).of(
             np.repeat(np.arange(len(examples)), list(map(len, examples)))

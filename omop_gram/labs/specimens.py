@@ -66,6 +66,7 @@ class SpecimenFit:
         numbers = {name: number for number, name in enumerate(_RELATIONS)}
         specimens = catalogue.values("specimen")
         self._relations = np.array([[numbers[relation(ours, theirs)] for theirs in specimens] for ours in stated], int)
+        self._relations = self._relations.reshape(len(stated), len(specimens))
         self._timed = (
             site.timed
             | np.array(["/time" in unit.kind and "volume/" not in unit.kind for unit in site.units], bool)[site.unit_id]

@@ -33,6 +33,15 @@ def test_only_the_code_is_required(mapped):
 
 
 @pytest.mark.usefixtures("vocabulary")
+@pytest.mark.parametrize("rows", ["", "Na,2951-2\n"], ids=["no codes", "all mapped"])
+def test_nothing_to_map(cli, rows):
+    Path("in.csv").write_text("code,loinc\n" + rows)
+    cli("map-labs", "--codes", "in.csv", "--candidates", "out.csv", "--review", "usagi.csv", "--page", "page.html")
+    cli("map-labs", "group", "--codes", "in.csv")
+    assert pd.read_csv("out.csv").empty
+
+
+@pytest.mark.usefixtures("vocabulary")
 def test_other_languages(mapped):
     expected = {
         ("Harnstoff", "mmol/l"): "22664-7",
