@@ -92,7 +92,7 @@ class Bench:
         )
         gap = (first.loinc_x == first.loinc_y) - first.probability.astype(float)
         miss = gap.groupby(first.probability.astype(float) // 0.2).sum().abs().sum() / len(first)
-        # No error on these codes was read during development.
+        # Development read lists of errors only for the other half.
         unread = self.yardstick["score"](candidates, answers[answers.code.map(_is_odd)]) if not hide else None
         return self.yardstick["score"](candidates, answers) | {
             "calibration_error": round(miss, 3),
