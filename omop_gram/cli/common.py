@@ -74,7 +74,7 @@ def command(
             click.Option(["--log-format"], type=click.Choice(_LOG_FORMATS), help="Of the log on standard error."),
             click.Option(["--verbose"], is_flag=True, help="Log each statement, and the message of a fault."),
         ]
-        required = [option for option in made.params if isinstance(option, click.Option) and option.required]
+        required: list[click.Parameter] = [o for o in made.params if isinstance(o, click.Option) and o.required]
         for option in required:
             option.required = False  # The settings file may give it.
         for option in made.params:

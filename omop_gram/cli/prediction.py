@@ -1,19 +1,17 @@
 """Commands that train, evaluate and score models."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import omop_gram
-from omop_gram.cli.common import Summarised, command
+from omop_gram.cli.common import FOLDER, Summarised, command
 from omop_gram.gram.settings import MODELS, PRESETS
 
 if TYPE_CHECKING:
     from omop_gram.warehouse import Warehouse
 
-_FOLDER = click.Path(file_okay=False, path_type=Path)
 _COUNT, _POSITIVE = click.IntRange(0), click.IntRange(1)
 
 
@@ -56,13 +54,13 @@ _one_model = _options(
     _choice("--method", MODELS, "Ours, or one of the paper's seven."),
     click.option("--members", type=click.IntRange(1, 20), help="Networks in the ensemble."),
     click.option("--search", type=_COUNT, default=0, metavar="TRIALS", help="Try this many random settings."),
-    click.option("--checkpoints", type=_FOLDER, help="Keep each epoch here, so that a killed run resumes."),
+    click.option("--checkpoints", type=FOLDER, help="Keep each epoch here, so that a killed run resumes."),
 )
 
 
 @command("predict-hf")
-@click.option("--model", type=_FOLDER, help="Only score, with this saved model.")
-@click.option("--save-model", type=_FOLDER, help="Save the trained model here.")
+@click.option("--model", type=FOLDER, help="Only score, with this saved model.")
+@click.option("--save-model", type=FOLDER, help="Save the trained model here.")
 @click.option("--keep-better", is_flag=True, help="Keep the model in --save-model if the new one is worse.")
 @_options(_cohorts, _design, _one_model, _training)
 @click.option("--explain/--no-explain", default=True, help="Store the codes and visits that move each risk most.")
@@ -74,9 +72,9 @@ def predict_hf(warehouse: "Warehouse", **options: Any) -> Summarised:
 
 
 @command("validate")
-@click.option("--model", type=_FOLDER, required=True, help="The saved model.")
+@click.option("--model", type=FOLDER, required=True, help="The saved model.")
 @click.option(
-    "--recalibrate", type=_FOLDER, metavar="DIRECTORY", help="Save a copy here, calibrated to this warehouse."
+    "--recalibrate", type=FOLDER, metavar="DIRECTORY", help="Save a copy here, calibrated to this warehouse."
 )
 @_cohorts
 def validate(warehouse: "Warehouse", **options: Any) -> Summarised:

@@ -60,6 +60,10 @@ class Database(ABC):
         """Tells the planner that a GROUP BY of many columns has few groups, because they go together."""
         return nullcontext()
 
+    def roomy(self) -> AbstractContextManager[None]:
+        """Lets an embedded engine take more memory, for work on the largest tables."""
+        return nullcontext()
+
     def render(self, statement: str, /, **parameters: Any) -> Sql:
         return statement if isinstance(statement, Sql) else render(statement, engine=self.engine, **parameters)
 

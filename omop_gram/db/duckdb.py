@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import parse_qsl
 
@@ -13,8 +13,8 @@ from omop_gram.db.database import BATCH_ROWS, Database
 from omop_gram.db.templates import TableName
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
 
-# Left alone, DuckDB takes 80% of the machine before it spills to disk, and is little faster for it.
-MEMORY_BYTES, MEMORY_BYTES_A_THREAD = 5 * 10**9, 5 * 10**8
+# Left alone, DuckDB takes 80% of the machine before it spills to disk, and leaves none for the model.
+USUAL_BYTES, ROOMY_BYTES, BYTES_A_THREAD = 10**9, 5 * 10**9, 5 * 10**8
 
 
 class DuckDB(Database):
@@ -46,11 +46,23 @@ class DuckDB(Database):
                 self._connection.execute(f"SET {name} = ?", [value])
         except duckdb.Error as error:
             raise InputError(f"The DSN's {name} is not valid: {str(error).splitlines()[0]}") from None
-        if "memory_limit" not in given:
-            ((allowed, threads),) = self._connection.execute(
-                "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
-            ).fetchall()
-            self._execute(f"SET memory_limit = '{min(allowed, max(MEMORY_BYTES, MEMORY_BYTES_A_THREAD * threads))}B'")
+        ((allowed, threads),) = self._connection.execute(
+            "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
+        ).fetchall()
+        self._usual, self._roomy = (
+            allowed if "memory_limit" in given else min(allowed, max(wanted, BYTES_A_THREAD * threads))
+            for wanted in (USUAL_BYTES, ROOMY_BYTES)
+        )
+        self._execute(f"SET memory_limit = '{self._usual}B'")
+
+    @contextmanager
+    def roomy(self) -> Iterator[None]:
+        self._execute(f"SET memory_limit = '{self._roomy}B'")
+        try:
+            yield
+        finally:
+            with suppress(duckdb.Error):  # What is in use may not fit any more.
+                self._execute(f"SET memory_limit = '{self._usual}B'")
 
     def _execute(self, sql: str) -> None:
         self._connection.execute(sql).fetchall()
@@ -75,6 +87,8 @@ class DuckDB(Database):
                 raise UnreachableError(f"{self.location} is locked by another program.") from None
             if "not a valid DuckDB" in cause or "read-only mode" in cause:
                 raise InputError(f"{self.location}: {cause}") from None
+            if isinstance(error, duckdb.OutOfMemoryException):
+                cause = "it ran out of memory. Allow more by ending the DSN with, say, ?memory_limit=8GB"
             if isinstance(error, duckdb.DataError | duckdb.IntegrityError):
                 cause = f"a value does not fit its column's type or constraints ({cause.partition(':')[0]})"
             raise OmopGramError(f"{self.location}: {cause}") from None

@@ -46,7 +46,7 @@ def load(warehouse: Warehouse, *paths: str | Path, date_order: Literal["dmy", "m
     loaded = []
     with warehouse.results.run("load"), bar("Loading", len(by_table)) as advance:
         try:
-            with warehouse.db.transaction():
+            with warehouse.db.roomy(), warehouse.db.transaction():
                 for table, files in sorted(by_table.items()):
                     loaded.append(load_table(warehouse, table, files))
                     advance()

@@ -62,8 +62,8 @@ class LabResults:
         with self.warehouse.db.transaction(snapshot=True):
             self.__dict__.pop("_counted", None)  # Counts from before the snapshot might not add up with the rest.
             counted = self._counted
-            shape = self._query("distribution", _DISTRIBUTION, percentiles=PERCENTILES, bins=BINS)
-            distinct = self._query("distinct_count", _DISTINCT_COUNT)
+            shape = self.query("distribution", _DISTRIBUTION, percentiles=PERCENTILES, bins=BINS)
+            distinct = self.query("distinct_count", _DISTINCT_COUNT)
         reasons = self._reasons_to_leave_out(counted)
         labs = _totals(counted[reasons.isna()]).join([_with_bins(shape), distinct.to_pandas().set_index("test_key")])
         whole = ["n_patients", "n_visits", "n_kept"]
@@ -76,7 +76,7 @@ class LabResults:
 
     def panels(self, labs: pd.DataFrame) -> pd.DataFrame:
         share = max(PANEL_SAMPLE_SHARE, PANEL_SAMPLE_ROWS / max(labs.n_rows.sum(), 1))
-        pairs = self._query(
+        pairs = self.query(
             "panel",
             _PANEL,
             sources=sorted(set(labs.source)),
@@ -92,13 +92,14 @@ class LabResults:
     @cached_property
     def _counted(self) -> pd.DataFrame:
         with self.warehouse.db.few_groups():
-            counted = as_frame(self._query("result_count", _RESULT_COUNT, kinds=_KINDS))
+            counted = as_frame(self.query("result_count", _RESULT_COUNT, kinds=_KINDS))
         counted = counted.assign(test_key=counted.test_key.fillna(0).astype(int))  # Only rows without a code lack it.
         counted[_OF_EXACT] = counted[_OF_EXACT].where(counted.kind == _KINDS.index("n_results"), 0, axis=0)
         return counted.assign(**{kind: counted.n_rows * (counted.kind == n) for n, kind in enumerate(_KINDS)})
 
-    def _query(self, name: str, schema: pa.Schema, **parameters: object) -> pa.Table:
-        return self.warehouse.query(f"common/labs/{name}", schema, lab_result=self.rows, **parameters)
+    def query(self, name: str, schema: pa.Schema, **parameters: object) -> pa.Table:
+        with self.warehouse.db.roomy():
+            return self.warehouse.query(f"common/labs/{name}", schema, lab_result=self.rows, **parameters)
 
     def _reasons_to_leave_out(self, counted: pd.DataFrame) -> pd.Series:
         reasons = pd.Series(None, counted.index, dtype=object)

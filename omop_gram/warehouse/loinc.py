@@ -63,6 +63,4 @@ def read_ontology(warehouse: Warehouse) -> Vocabulary:
 
 def read_patient_bands(warehouse: Warehouse, bands: int) -> pd.DataFrame:
     schema = columns(text="source code unit", integer="band n_patients", number="total")
-    return warehouse.query(
-        "common/labs/patient_band", schema, lab_result=LabResults(warehouse).rows, bands=bands
-    ).to_pandas()
+    return LabResults(warehouse).query("patient_band", schema, bands=bands).to_pandas()
