@@ -24,6 +24,7 @@ CASES: dict[str, tuple[str, int, int, tuple[str, ...]]] = {
     "duckdb": ("duckdb", 50_000_000, 2000, ("usual",)),
     "postgresql": ("postgresql", 10_000_000, 2000, ("usual",)),
     "postgresql-numeric": ("postgresql-numeric", 10_000_000, 2000, ("usual",)),
+    "postgresql-c": ("postgresql-c", 10_000_000, 2000, ("usual",)),
     "spark": ("spark", 50_000_000, 2000, ("usual",)),
     "scaling": ("duckdb", 50_000_000, 2000, lab_data.SHAPES),
     "hospital": ("parquet", 591_000_000, 170_000, ("usual",)),
@@ -51,14 +52,13 @@ def on_duckdb(files: Path, kind: str = "TABLE") -> Iterator[tuple[str, Query]]:
 
 
 @contextmanager
-def on_postgresql(files: Path, number: str = "DOUBLE PRECISION") -> Iterator[tuple[str, Query]]:
-    """A server with its default settings. `load` stores numbers as doubles, and OHDSI's own DDL as NUMERIC."""
+def on_postgresql(files: Path, number: str = "FLOAT", locale: str = "C.UTF-8") -> Iterator[tuple[str, Query]]:
+    """A server with its default settings. `load` stores numbers as floats, and OHDSI's own DDL as NUMERIC."""
     from tests.postgres import Server
 
-    with Server() as server, psycopg.connect(server.dsn(), autocommit=True) as connection:
-        connection.execute(
-            f"CREATE TABLE measurement (value_as_number {number}, range_low {number}, range_high {number})".encode()
-        )
+    numbers = ", ".join(f"{name} {number}" for name in ("value_as_number", "range_low", "range_high"))
+    with Server(locale=locale) as server, psycopg.connect(server.dsn(), autocommit=True) as connection:
+        connection.execute(f"CREATE TABLE measurement ({numbers})".encode())
         with omop_gram.connect(server.dsn()) as warehouse:
             omop_gram.load(warehouse, files)
         connection.execute("VACUUM ANALYZE measurement")
@@ -94,6 +94,7 @@ ENGINES: dict[str, Callable[[Path], Any]] = {
     "parquet": lambda files: on_duckdb(files, "VIEW"),
     "postgresql": on_postgresql,
     "postgresql-numeric": lambda files: on_postgresql(files, "NUMERIC"),
+    "postgresql-c": lambda files: on_postgresql(files, locale="C"),
     "spark": on_spark,
 }
 
@@ -146,14 +147,14 @@ def _same_counts(dsn: str, textbook: Any) -> bool:
 
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks extraction", description=__doc__)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}  [default: the first four]")
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"{', '.join(CASES)}  [default: the first five]")
     parser.add_argument("--rows", type=lambda text: int(float(text)), help="such as 5e6")
     parser.add_argument("--codes", type=int)
     parser.add_argument("--shape", choices=lab_data.SHAPES)
     chosen = parser.parse_args(arguments)
     if unknown := set(chosen.cases) - CASES.keys():
         parser.error(f"there is no case {min(unknown)}")
-    for case in chosen.cases or list(CASES)[:4]:
+    for case in chosen.cases or list(CASES)[:5]:
         engine, rows, codes, shapes = CASES[case]
         rows, codes = chosen.rows or rows, chosen.codes or codes
         for shape in [chosen.shape] if chosen.shape else shapes:

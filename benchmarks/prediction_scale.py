@@ -36,10 +36,7 @@ def main(arguments: list[str]) -> None:
     parser.add_argument("case", choices=cases)
     parser.add_argument("--share", type=float, default=1.0, help="of the people")
     parser.add_argument("--shape", choices=SHAPES, action="append", help="for scaling; by default, all")
-    parser.add_argument("--memory-limit", help="DuckDB's, such as 1GB")
     chosen = parser.parse_args(arguments)
-    if chosen.memory_limit:
-        os.environ["OMOP_GRAM_DSN"] = f"duckdb:///warehouse.duckdb?memory_limit={chosen.memory_limit}"
     with tempfile.TemporaryDirectory() as folder:
         for figures in cases[chosen.case](Path(folder), chosen):
             print(json.dumps({"case": chosen.case, **figures}), flush=True)

@@ -41,6 +41,10 @@ def main(arguments: list[str]) -> None:
     seconds = time.perf_counter() - started
 
     started = time.perf_counter()
+    trainer.epoch(1)  # which reuses the batches, where they fit
+    later_seconds = time.perf_counter() - started
+
+    started = time.perf_counter()
     starting_embeddings(task.sequences.visits, ancestors, settings.embedding, seed=0)
     glove_seconds = time.perf_counter() - started
 
@@ -49,6 +53,7 @@ def main(arguments: list[str]) -> None:
         "seconds_per_epoch": seconds,
         "baseline_seconds_per_epoch": baseline,
         "times_as_fast": baseline / seconds,
+        "seconds_per_later_epoch": later_seconds,
         "glove_in_epochs": glove_seconds / seconds,
         "floor_seconds": gru_products(int(task.runs.lengths.sum()), settings),
     }

@@ -18,7 +18,7 @@ def binaries():
 
 
 class Server:
-    def __init__(self, *options):
+    def __init__(self, *options, locale="C"):
         self.folder = Path(tempfile.mkdtemp(prefix="omop-gram-postgres-"))
         self.owner = "postgres" if os.geteuid() == 0 else None  # initdb refuses root.
         if self.owner:
@@ -26,7 +26,7 @@ class Server:
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.options = " ".join([f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off", *options])
-        self._call("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync", "--locale=C")
+        self._call("initdb", "-U", "postgres", "-A", "trust", "-E", "UTF8", "--no-sync", f"--locale={locale}")
         self.control("start")
 
     def control(self, action, mode="immediate"):

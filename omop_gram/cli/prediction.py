@@ -73,9 +73,7 @@ def predict_hf(warehouse: "Warehouse", **options: Any) -> Summarised:
 
 @command("validate")
 @click.option("--model", type=FOLDER, required=True, help="The saved model.")
-@click.option(
-    "--recalibrate", type=FOLDER, metavar="DIRECTORY", help="Save a copy here, calibrated to this warehouse."
-)
+@click.option("--recalibrate", type=FOLDER, metavar="DIRECTORY", help="Save a copy here, calibrated to this warehouse.")
 @_cohorts
 def validate(warehouse: "Warehouse", **options: Any) -> Summarised:
     """Test a saved model on this warehouse, and recalibrate it if asked."""

@@ -60,6 +60,9 @@ class Database(ABC):
         """Tells the planner that a GROUP BY of many columns has few groups, because they go together."""
         return nullcontext()
 
+    def refresh(self) -> None:  # noqa: B027
+        """Forgets what it has cached of tables that others may have changed."""
+
     def roomy(self) -> AbstractContextManager[None]:
         """Lets an embedded engine take more memory, for work on the largest tables."""
         return nullcontext()

@@ -46,6 +46,8 @@ def written(statement: exp.Expr, engine: str) -> str:
     sql = statement.sql(
         DIALECTS[engine], identify=engine != "postgresql", comments=False, unsupported_level=sqlglot.ErrorLevel.RAISE
     )
+    if engine == "databricks":
+        sql = sql.replace("${", "$\\{")  # In a text, it would be taken for a variable.
     return sql + ";" if isinstance(statement, exp.Merge) else sql
 
 

@@ -1,6 +1,7 @@
 """Any other engine that SQLAlchemy reaches and that we have a dialect for: SQL Server, Snowflake, Databricks."""
 
 import json
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -37,7 +38,9 @@ class Generic(Database):
         try:
             self._connection = pool.connect().execution_options(no_parameters=True)
         except sqlalchemy.exc.DBAPIError as error:
-            raise UnreachableError(self._message(error)) from None
+            is_refused = re.search("login failed|password|authenticat", str(error.orig), re.IGNORECASE)
+            # Retrying a refused login could lock the account.
+            raise (InputError if is_refused else UnreachableError)(self._message(error)) from None
         self.default_schema = (pool.dialect.default_schema_name or "",)
 
     def _execute(self, sql: str) -> None:
@@ -87,7 +90,13 @@ class Generic(Database):
         if isinstance(error, sqlalchemy.exc.DataError | sqlalchemy.exc.IntegrityError):
             return f"{self.location}: a value does not fit its column's type or constraints ({type(error).__name__})"
         cause = str(error.orig).partition("\n")[0]
-        return f"{self.location}: {cause.replace(self._url.password, '***') if self._url.password else cause}"
+        options = ";".join(f"{name}={value}" for name, value in self._url.query.items())
+        for secret in [
+            self._url.password,
+            *re.findall(r"(?:password|pwd|token|secret)=([^;]+)", options, re.IGNORECASE),
+        ]:
+            cause = cause.replace(secret, "***") if secret else cause
+        return f"{self.location}: {cause}"
 
     @contextmanager
     def transaction(self, *, snapshot: bool = False) -> Iterator[None]:

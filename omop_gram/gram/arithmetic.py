@@ -13,8 +13,12 @@ _ROWS = 128
 
 
 def product_type(device: torch.device, hidden: int) -> torch.dtype | None:
-    """bfloat16 doubles the speed of large products on a CPU that has it. All else stays in the weights' type."""
-    return torch.bfloat16 if hidden >= WIDE and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else None
+    """bfloat16 doubles the speed of large products on a device that has it. All else stays in the weights' type."""
+    if hidden < WIDE:
+        return None
+    on_gpu = device.type == "cuda"
+    has_it = torch.cuda.get_device_capability(device)[0] >= 8 if on_gpu else torch.cpu._is_avx512_bf16_supported()
+    return torch.bfloat16 if has_it else None
 
 
 @contextmanager

@@ -60,7 +60,7 @@ class Warehouse:
         if self._results_dsn:
             self._open.append(open_database(self._results_dsn, read_only=self._only_reads))
         recorded = {"engine": self.db.engine, **self.settings.printable, **self._options}
-        return Results(self._open[-1], self.settings.results_schema, recorded)
+        return Results(self._open[-1], self.settings.results_schema, recorded, self._look_again)
 
     @cached_property
     def _catalog(self) -> dict[str, tuple[TableName, dict[str, str]]]:
@@ -74,6 +74,11 @@ class Warehouse:
     def refresh(self) -> None:
         """Forgets which tables and columns there are, after a change to them."""
         self.__dict__.pop("_catalog", None)
+
+    def _look_again(self) -> None:
+        """A notebook keeps its warehouse open while the ETL runs."""
+        self.db.refresh()
+        self.refresh()
 
     @property
     def layout(self) -> Layout:

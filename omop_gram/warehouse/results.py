@@ -72,10 +72,11 @@ class Run:
 
 
 class Results:
-    def __init__(self, db: Database, schema: str, settings: Mapping[str, Any] = {}) -> None:
+    def __init__(self, db: Database, schema: str, settings: Mapping[str, Any], before_run: Callable[[], None]) -> None:
         self.db = db
         self.schema = db.schema_path(schema)
         self._settings = settings
+        self._before_run = before_run
         self._record: RunRecord | None = None
         self._along: Run | None = None
         self._last_id = 0
@@ -143,6 +144,7 @@ class Results:
                 yield run
         else:
             with self._lock():
+                self._before_run()
                 self._checked.clear()
                 self._once.clear()
                 self._prepare()

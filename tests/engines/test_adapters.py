@@ -8,7 +8,6 @@ import pytest
 
 from omop_gram import InputError, OmopGramError, UnreachableError
 from omop_gram.db import Sql, TableName, open_database
-from omop_gram.db.duckdb import MEMORY_BYTES
 from omop_gram.warehouse.schemas import columns
 
 SCHEMA = columns(
@@ -69,12 +68,16 @@ def test_a_file_lock_keeps_a_second_run_out(dsn, monkeypatch):
 
 
 def test_duckdbs_memory_is_bounded_unless_the_dsn_says_otherwise():
-    def limit(query):
+    def limits(query):
+        asked = Sql("SELECT parse_formatted_bytes(current_setting('memory_limit')) AS n")
         with closing(open_database(f"duckdb:///:memory:?threads=2{query}")) as db:
-            return db.count(Sql("SELECT parse_formatted_bytes(current_setting('memory_limit')) AS n"))
+            with db.roomy():
+                roomy = db.count(asked)
+            return db.count(asked), roomy
 
-    assert limit("") <= MEMORY_BYTES
-    assert limit("&memory_limit=50GB") == pytest.approx(50e9, rel=0.01)
+    usual, roomy = limits("")
+    assert usual <= 1e9 < roomy <= 5e9
+    assert limits("&memory_limit=50GB") == pytest.approx((50e9, 50e9), rel=0.01)
 
 
 @pytest.mark.parametrize(

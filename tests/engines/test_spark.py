@@ -15,7 +15,7 @@ import pytest
 import omop_gram
 from omop_gram import InputError, OmopGramError, UnreachableError
 from omop_gram.db import TableName, open_database
-from tests.support import sql, write_rows
+from tests.support import load_rows, sql, write_rows
 
 NUMBERS = pa.schema([("n", pa.int64())])
 
@@ -103,6 +103,45 @@ def test_a_table_that_others_laid_out_keeps_its_files_and_types(spark_server, sp
     assert numbers(spark_dsn, "t") == [1, 1, 1]
 
 
+def test_a_new_column_does_not_shift_a_partitions_values(spark_server, spark_dsn):
+    spark_server.session.sql(
+        "CREATE TABLE death (cause_concept_id INT, person_id INT) USING parquet PARTITIONED BY (person_id)"
+    )
+    spark_server.session.sql("INSERT INTO death VALUES (1, 7)")
+    load_rows(spark_dsn, death=[{"cause_concept_id": 2, "person_id": 8, "death_type_concept_id": 555}])
+    rows = sql(spark_dsn, "SELECT person_id, cause_concept_id, death_type_concept_id FROM death ORDER BY 1")
+    assert rows == [(7, 1, None), (8, 2, 555)]
+
+
+def test_a_text_that_is_too_long_is_refused_before_a_table_is_emptied(spark_server, spark_dsn, tmp_path):
+    spark_server.session.sql(f"CREATE TABLE t (n BIGINT, code VARCHAR(5)) USING parquet LOCATION '{tmp_path / 't'}'")
+    spark_server.session.sql("INSERT INTO t VALUES (1, 'a')")
+
+    def replace(code):
+        with closing(open_database(spark_dsn)) as db, db.transaction():
+            db.execute("common/delete_rows", table=table("default", "t"), where={})
+            db.insert(table("default", "t"), pa.table({"n": [2], "code": [code]}))
+
+    with pytest.raises(InputError, match="too long for code"):
+        replace("TOO LONG")
+    assert numbers(spark_dsn, "t") == [1]
+    replace("short")
+    assert numbers(spark_dsn, "t") == [2]
+
+
+@pytest.mark.parametrize("layout", ["", "LOCATION '{folder}'"])
+def test_a_repair_keeps_what_others_wrote_after_the_crash(spark_server, spark_dsn, monkeypatch, tmp_path, layout):
+    spark_server.session.sql(f"CREATE TABLE t USING parquet {layout.format(folder=tmp_path / 't')} AS SELECT 1L AS n")
+    with closing(open_database(spark_dsn)) as db:
+        dying(db, monkeypatch, 1)  # After the journal.
+        with pytest.raises(KilledError):
+            db.execute("common/delete_rows", table=table("default", "t"), where={})
+    spark_server.session.sql("INSERT INTO t VALUES (100)")
+    with closing(open_database(spark_dsn)) as db:
+        db.insert(table("default", "t"), pa.table([[3]], NUMBERS))
+    assert (numbers(spark_dsn, "t"), names(spark_server, "default")) == ([1, 3, 100], {"t"})
+
+
 @pytest.mark.pitfall(17)
 def test_zoned_times_are_read_in_the_sessions_zone_and_its_settings_stay(spark_server, spark_dsn):
     spark_server.session.sql(
@@ -111,6 +150,8 @@ def test_zoned_times_are_read_in_the_sessions_zone_and_its_settings_stay(spark_s
     )
     with omop_gram.connect(spark_dsn, results_dsn="duckdb:///results.duckdb") as warehouse:
         labs = omop_gram.extract(warehouse, only="labs").lab_aggregate
+        spark_server.session.sql("INSERT INTO measurement SELECT * FROM measurement")  # While it is open.
+        assert omop_gram.extract(warehouse, only="labs").lab_aggregate.n_results.tolist() == [2]
     assert labs[["code", "mean", "n_day", "n_night"]].to_numpy().tolist() == [["K", 4.5, 1, 0]]
     assert spark_server.session.conf.get("spark.sql.variable.substitute") == "true"
     assert names(spark_server, "default") == {"measurement"}

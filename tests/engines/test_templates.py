@@ -14,7 +14,7 @@ ONLY_ON = {
     "common/privilege": {"postgres"},
     "common/insert_rows": {"generic"},
 }
-FOR_SCRIPTS = "script create_absent_table insert_absent insert_values stop_if_longer stop_if_taken"
+FOR_SCRIPTS = "script create_absent_table stop_if_longer stop_if_taken"
 
 
 def all_templates():

@@ -165,7 +165,8 @@ class Spark(Database):
         if table in self._versions:
             return self._versions[table]
         self._stored(table.schema)  # First finishes what a run that died has left.
-        return Version(self._session.table(spelled(*table.schema, table.name)))
+        self._session.catalog.refreshTable(name := spelled(*table.schema, table.name))
+        return Version(self._session.table(name))
 
     def _read(self, query: exp.Expr) -> DataFrame:
         query = query.copy()
@@ -246,9 +247,9 @@ class Spark(Database):
         self._listed = listed
         for statement in self._views_to_create:
             self._session.sql(statement)
-            self._forget_catalog()
+            self.refresh()
 
-    def _forget_catalog(self) -> None:
+    def refresh(self) -> None:
         self._listed.clear()
         self._columns.clear()
 
@@ -256,7 +257,7 @@ class Spark(Database):
     def lock(self, name: str) -> Iterator[None]:
         with file_lock(self.location, name):
             if not self._locks:
-                self._forget_catalog()  # Others may have written since.
+                self.refresh()  # Others may have written since.
             self._locks += 1
             try:
                 yield
