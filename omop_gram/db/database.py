@@ -4,8 +4,9 @@ import logging
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -81,6 +82,10 @@ class Database(ABC):
 
     def query(self, statement: str, schema: pa.Schema, /, **parameters: Any) -> pa.Table:
         return pa.Table.from_batches(self.batches(statement, schema, **parameters), schema)
+
+    def started(self, query: Sql, schema: pa.Schema) -> AbstractContextManager[Callable[[], pa.Table]]:
+        """Inside a snapshot, a query that the engine may run beside the next ones. Call the result for its rows."""
+        return nullcontext(partial(self.query, query, schema))
 
     def count(self, statement: str, /, **parameters: Any) -> int:
         """The single figure of a statement whose one column is `n`."""

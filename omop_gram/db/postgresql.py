@@ -2,8 +2,10 @@
 
 import io
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import cast
 
 import psycopg
@@ -28,6 +30,7 @@ class PostgreSQL(Database):
 
     def __init__(self, url: sqlalchemy.URL) -> None:
         self.location = f"PostgreSQL database {url.database or ''}".strip()
+        self._url = url
         defaults = {"connect_timeout": "10", "application_name": "omop-gram", "client_encoding": "utf8"}
         url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
         with self._explained():
@@ -102,6 +105,33 @@ class PostgreSQL(Database):
             if snapshot and outermost:
                 self._execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield
+
+    @contextmanager
+    def started(self, query: Sql, schema: pa.Schema) -> Iterator[Callable[[], pa.Table]]:
+        """On a connection of its own, because a query's last steps use only one core."""
+        try:
+            other = PostgreSQL(self._url)
+        except UnreachableError:  # The account may have no more connections.
+            yield partial(self.query, query, schema)
+            return
+        with closing(other), ThreadPoolExecutor(1) as thread:
+            with self._explained():
+                ((snapshot,),) = self._connection.execute("SELECT pg_export_snapshot()").fetchall()
+            rows = thread.submit(other._query_in, snapshot, query, schema)
+            try:
+                yield rows.result
+            finally:
+                while not rows.done():
+                    with suppress(psycopg.Error):
+                        other._connection.cancel_safe()
+                    wait([rows], 0.2)
+
+    def _query_in(self, snapshot: str, query: Sql, schema: pa.Schema) -> pa.Table:
+        with self.transaction(snapshot=True):
+            self.execute("common/share_snapshot", snapshot=snapshot)
+            # Or it could wait for ever behind a TRUNCATE that waits for the first connection.
+            self._execute(f"SET LOCAL lock_timeout = '{LOCK_WAIT}'")
+            return self.query(query, schema)
 
     @contextmanager
     def few_groups(self) -> Iterator[None]:

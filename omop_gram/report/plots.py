@@ -21,6 +21,8 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "font.size": 9,
     "legend.frameon": False,
+    "legend.fontsize": 7,
+    "legend.handlelength": 1.2,
     "svg.fonttype": "none",
     "svg.hashsalt": "omop-gram",
     "text.parse_math": False,

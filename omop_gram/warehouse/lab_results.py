@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from omop_gram.db import Sql
 from omop_gram.errors import OmopGramError
 from omop_gram.hierarchy import icd
 from omop_gram.settings import prefixes
@@ -59,11 +60,16 @@ class LabResults:
 
     def aggregate(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """One row per source, code and unit; and how many rows were kept or left out, by reason."""
-        with self.warehouse.db.transaction(snapshot=True):
+        db = self.warehouse.db
+        with (
+            db.transaction(snapshot=True),
+            db.started(self._render("distribution", percentiles=PERCENTILES, bins=BINS), _DISTRIBUTION) as shape_rows,
+            db.started(self._render("distinct_count"), _DISTINCT_COUNT) as distinct_rows,
+        ):
             self.__dict__.pop("_counted", None)  # Counts from before the snapshot might not add up with the rest.
             counted = self._counted
-            shape = self.query("distribution", _DISTRIBUTION, percentiles=PERCENTILES, bins=BINS)
-            distinct = self.query("distinct_count", _DISTINCT_COUNT)
+            with db.roomy():
+                shape, distinct = shape_rows(), distinct_rows()
         reasons = self._reasons_to_leave_out(counted)
         labs = _totals(counted[reasons.isna()]).join([_with_bins(shape), distinct.to_pandas().set_index("test_key")])
         whole = ["n_patients", "n_visits", "n_kept"]
@@ -99,7 +105,10 @@ class LabResults:
 
     def query(self, name: str, schema: pa.Schema, **parameters: object) -> pa.Table:
         with self.warehouse.db.roomy():
-            return self.warehouse.query(f"common/labs/{name}", schema, lab_result=self.rows, **parameters)
+            return self.warehouse.db.query(self._render(name, **parameters), schema)
+
+    def _render(self, name: str, **parameters: object) -> Sql:
+        return self.warehouse.render(f"common/labs/{name}", lab_result=self.rows, **parameters)
 
     def _reasons_to_leave_out(self, counted: pd.DataFrame) -> pd.Series:
         reasons = pd.Series(None, counted.index, dtype=object)

@@ -1,6 +1,7 @@
 """What every adapter promises, and how DSNs are read."""
 
 import datetime as dt
+import uuid
 from contextlib import closing
 
 import pyarrow as pa
@@ -9,6 +10,7 @@ import pytest
 from omop_gram import InputError, OmopGramError, UnreachableError
 from omop_gram.db import Sql, TableName, open_database
 from omop_gram.warehouse.schemas import columns
+from tests.support import sql
 
 SCHEMA = columns(
     text="text", integer="id", number="x", flag="yes", date="day", moment="at", integers="ns", numbers="xs"
@@ -93,3 +95,21 @@ def test_a_dsn_that_cannot_work_says_why(url, message):
     with pytest.raises(InputError, match=message) as refusal:
         open_database(url)
     assert "secret" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("connections", [1, 2])
+def test_a_query_beside_another_sees_its_snapshot(postgres_dsn, connections):
+    role = f"limited_{uuid.uuid4().hex[:8]}"
+    sql(
+        postgres_dsn,
+        f"CREATE TABLE t AS SELECT 1 AS n; CREATE ROLE {role} LOGIN CONNECTION LIMIT {connections};"
+        f"GRANT SELECT ON t TO {role}",
+    )
+    total, schema = Sql("SELECT SUM(n) AS n FROM t"), pa.schema([("n", pa.int64())])
+    with closing(open_database(postgres_dsn.replace("postgres@", f"{role}@"))) as db, db.transaction(snapshot=True):
+        assert db.count(total) == 1
+        sql(postgres_dsn, "INSERT INTO t VALUES (10)")
+        with db.started(total, schema) as rows:
+            assert rows().to_pylist() == [{"n": 1}]
+        with db.started(Sql("SELECT 1 AS n FROM pg_sleep(3600)"), schema):
+            pass  # Nobody waits for it, so it is cancelled.

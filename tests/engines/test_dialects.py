@@ -102,6 +102,7 @@ def test_the_reading_finds_what_sql_server_would_refuse(sql, fault):
         ("snowflake", 'SELECT a, "b", "Cd", \'x\\\' FROM s.t', """SELECT "A", "B", "Cd", 'x\\\\' FROM "S"."T\""""),
         ("databricks", "CREATE TEMPORARY TABLE t (a TIMESTAMP)", "CREATE TEMPORARY TABLE `t` (`a` TIMESTAMP_NTZ)"),
         ("databricks", "CREATE TEMPORARY TABLE t AS SELECT 1", "CREATE TEMPORARY TABLE `t` AS SELECT 1"),
+        ("databricks", "SELECT '${x}'", "SELECT '$\\{x}'"),
         ("mssql", "DELETE FROM t AS s WHERE s.a = 1", "DELETE FROM [t] WHERE [t].[a] = 1"),
         (
             "mssql",

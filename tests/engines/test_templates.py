@@ -11,6 +11,7 @@ ONLY_ON = {
     "common/schema_count": {"duckdb", "postgres"},
     "common/copy_in": {"postgres"},
     "common/copy_out": {"postgres"},
+    "common/share_snapshot": {"postgres"},
     "common/privilege": {"postgres"},
     "common/insert_rows": {"generic"},
 }

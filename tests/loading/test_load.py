@@ -148,7 +148,7 @@ def test_day_and_month_are_never_guessed(cli, duckdb_dsn):
         ("person.csv", "1,1950\n", "has no header"),
         ("person.csv", "person_id,person_id\n1,1\n", "two columns named person_id"),
         ("person.csv", "person_id,year_of_birth\n1,1950,extra\n", "row 2: it has 3 fields"),
-        ("person.csv.gz", gzip.compress(b"person_id\n" + b"1\n" * 999)[:-9], "Cannot read"),
+        ("person.csv.gz", gzip.compress(b"person_id\n" + b"1\n" * 999, mtime=0)[:-9], "Cannot read"),
         ("export.zip", b"no zip", "Cannot read"),
         ("person.parquet", b"no parquet", "Cannot read"),
     ],

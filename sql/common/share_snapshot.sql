@@ -1,0 +1,2 @@
+-- Makes this transaction see the same rows as another one.
+SET TRANSACTION SNAPSHOT {{ snapshot }}
