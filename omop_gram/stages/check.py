@@ -54,6 +54,7 @@ class Checked:
 
 
 def check(warehouse: Warehouse) -> Checked:
+    warehouse.refresh()
     if not any(map(warehouse.has, tables.KNOWN)):
         raise InputError(
             f"{warehouse.db.location} has no OMOP or i2b2 table that this account may read in the schema "
