@@ -22,6 +22,12 @@ COMMANDS = {
     "predict-hf --model": ("predict-hf", "--model=model"),
     "validate": ("validate", "--model=model"),
     "compare": ("compare", "--methods=rnn", "--shares=1", "--seeds=1", "--max-epochs=1"),
+    "load again": ("load", "export"),
+    "check": ("check",),
+    "extract": ("extract",),
+    "build-ccs": ("build-ccs",),
+    "report": ("report",),
+    "run": ("run",),
 }
 # "long": one patient has 20,000 visits. "deep": the codes are SNOMED's, each with 100 of 5,000 ancestors.
 SHAPES = {"usual": list(COMMANDS), "long": ["predict-hf", "predict-next"], "deep": ["predict-hf", "predict-next"]}
@@ -100,7 +106,7 @@ def prepare(folder: Path, people: int, visits: int, shape: str = "usual") -> Pat
         part.mkdir(parents=True)
         for table, columns in tables.items():
             pd.DataFrame(columns).to_parquet(part / f"{table}.parquet")
-    measure(folder, "load", *map(str, (folder / "export").iterdir()))
+    measure(folder, "load", "export")
     return folder
 
 
