@@ -3,12 +3,11 @@
 import functools
 import json
 import logging
-import signal
 import traceback
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 import click
 from click.core import ParameterSource
@@ -16,6 +15,7 @@ from click.core import ParameterSource
 from omop_gram import settings
 from omop_gram.cli.configured import configured_options
 from omop_gram.cli.output import log_to_stderr, print_summary
+from omop_gram.cli.stopping import stopped_by_sigterm
 from omop_gram.errors import InputError, OmopGramError
 
 if TYPE_CHECKING:
@@ -88,7 +88,6 @@ def command(
 def _run(function: Callable[..., Summarised], access: Access, shared: dict[str, Any], options: dict[str, Any]) -> int:
     as_json, log_format, verbose = (shared.pop(name, None) for name in ("as_json", "log_format", "verbose"))
     log_to_stderr(verbose, log_format == "json")
-    before = signal.signal(signal.SIGTERM, _stop)
     try:
         stored = settings.read_file()
         as_json, log_format = as_json or stored.get("json") is True, log_format or stored.get("log_format", "text")
@@ -96,7 +95,9 @@ def _run(function: Callable[..., Summarised], access: Access, shared: dict[str, 
             raise InputError(f"In {settings.FILE}, log-format must be one of {', '.join(_LOG_FORMATS)}.")
         verbose = verbose or stored.get("verbose") is True
         log_to_stderr(verbose, log_format == "json")
-        print_summary(_summary(function, access, shared, _with_stored(options)), as_json)
+        with stopped_by_sigterm():
+            summary = _summary(function, access, shared, _with_stored(options))
+        print_summary(summary, as_json)
         return 0
     except OmopGramError as error:
         message, status = str(error), error.exit_status
@@ -107,8 +108,6 @@ def _run(function: Callable[..., Summarised], access: Access, shared: dict[str, 
         detail = f": {error}" if verbose else ". --verbose shows its message, which may quote data."
         frames = "".join(traceback.format_tb(error.__traceback__))
         message, status = f"A fault in omop-gram:\n{frames}{type(error).__name__}{detail}", 1
-    finally:
-        signal.signal(signal.SIGTERM, before)
     log.error("%s", message)
     if as_json:
         click.echo(json.dumps({"error": message, "exit_status": status}))
@@ -139,8 +138,3 @@ def opened(flags: dict[str, Any], access: settings.Access, options: dict[str, An
     from omop_gram.warehouse import Warehouse
 
     return Warehouse(settings.Settings.resolve(**flags), access, options)
-
-
-def _stop(*_: object) -> NoReturn:
-    """A scheduler's SIGTERM unwinds as Ctrl-C does: the drivers cancel their statement, and the run is marked."""
-    raise KeyboardInterrupt
