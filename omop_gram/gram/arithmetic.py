@@ -22,19 +22,28 @@ def product_type(device: torch.device, hidden: int) -> torch.dtype | None:
 
 
 @contextmanager
-def tuned_for_training(device: torch.device, hidden: int) -> Iterator[None]:
-    """TF32 products on a GPU; one thread for a narrow network; no denormals, which L2 breeds and CPUs crawl on."""
-    precision, threads = torch.get_float32_matmul_precision(), torch.get_num_threads()
-    if device.type == "cuda":
-        torch.set_float32_matmul_precision("high")
-    elif hidden < WIDE:
-        torch.set_num_threads(1)
-    torch.set_flush_denormal(True)
+def threads_for(hidden: int) -> Iterator[None]:
+    """One for a narrow network. More gain little, and on a busy machine their waiting costs ten times the work."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1 if hidden < WIDE else threads)
     try:
         yield
     finally:
-        torch.set_flush_denormal(False)
         torch.set_num_threads(threads)
+
+
+@contextmanager
+def tuned_for_training(device: torch.device, hidden: int) -> Iterator[None]:
+    """TF32 products on a GPU; no denormals, which L2 breeds and CPUs crawl on."""
+    precision = torch.get_float32_matmul_precision()
+    if device.type == "cuda":
+        torch.set_float32_matmul_precision("high")
+    torch.set_flush_denormal(True)
+    try:
+        with threads_for(hidden):
+            yield
+    finally:
+        torch.set_flush_denormal(False)
         torch.set_float32_matmul_precision(precision)
 
 

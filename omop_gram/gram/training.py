@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from omop_gram.errors import OmopGramError
-from omop_gram.gram.arithmetic import tuned_for_training
+from omop_gram.gram.arithmetic import threads_for, tuned_for_training
 from omop_gram.gram.arrays import Ragged
 from omop_gram.gram.batches import Batch, ordered_rows, similar_rows
 from omop_gram.gram.checkpoint import Checkpoint
@@ -90,7 +90,9 @@ class Trainer:
 
     @torch.no_grad()
     def loss(self, task: Task) -> float:
-        total = sum(self._prepared(task, rows)(self.network) * len(rows) for rows in ordered_rows(task.runs.lengths))
+        with threads_for(self.settings.hidden):
+            batches = ordered_rows(task.runs.lengths)
+            total = sum(self._prepared(task, rows)(self.network) * len(rows) for rows in batches)
         return _finite(float(total) / len(task.runs))
 
     def _prepared(self, task: Task, rows: np.ndarray) -> Loss:

@@ -84,7 +84,7 @@ class Best:
 
 def pick(values: np.ndarray, positions: np.ndarray, absent: float = 0) -> np.ndarray:
     """`values[positions]`, where position -1 means absent."""
-    return np.append(values, absent)[positions]
+    return np.append(values, [absent])[positions]
 
 
 def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:

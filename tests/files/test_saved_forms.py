@@ -20,11 +20,10 @@ ROWS = [(1, "0412 µ; a, b", 1234.5, dt.date(2024, 1, 31)), (2, "NA", -0.25, dt.
 
 def content(separator=",", mark=".", dates="%Y-%m-%d", end="\n", encoding="utf-8", case=str, above="", gap=""):
     text = io.StringIO()
-    text.write(above)
-    writer = csv.writer(text, delimiter=separator, lineterminator=end + gap)
+    writer = csv.writer(text, delimiter=separator, lineterminator=end)
     writer.writerow(map(case, HEADER))
     writer.writerows((key, code, str(value).replace(".", mark), day.strftime(dates)) for key, code, value, day in ROWS)
-    return text.getvalue().encode(encoding)
+    return (above + text.getvalue().replace(end, end + gap)).encode(encoding)
 
 
 FORMS = {
