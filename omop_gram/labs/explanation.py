@@ -8,8 +8,8 @@ import pandas as pd
 
 from omop_gram.labs.catalogue import property_kinds
 from omop_gram.labs.ranking import Ranker
-from omop_gram.labs.sharing import FEWEST_PATIENTS
 from omop_gram.labs.units import CONTRADICTS, Unit, read_unit, suitability
+from omop_gram.privacy import FEWEST_PATIENTS
 
 
 def unit_readings(ranker: Ranker, ranked: pd.DataFrame) -> list[Unit]:

@@ -9,8 +9,8 @@ from omop_gram.labs.codes import KEY, frequencies, standardised
 from omop_gram.labs.reference import FIGURES, rounded
 from omop_gram.labs.units import read_unit
 from omop_gram.labs.values import DECILES
+from omop_gram.privacy import FEWEST_PATIENTS
 
-FEWEST_PATIENTS = 11
 BANDS = 20
 # The percentiles to publish, by how many patients there are, and how many points on either side each stands for.
 _PLANS = ((110, range(10, 100, 10), 5), (55, (20, 50, 80), 15), (22, (50,), 25))

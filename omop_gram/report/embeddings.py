@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.manifold import TSNE
 
 from omop_gram.hierarchy.packaged import code_name
-from omop_gram.report.small_cells import SMALLEST
+from omop_gram.privacy import FEWEST_PATIENTS
 
 MOST_ON_MAP = 1000
 TREES = 6
@@ -46,7 +46,7 @@ def attention_trees(attention: pd.DataFrame) -> list[dict[str, Any]]:
 
 
 def _common(codes: pd.DataFrame) -> pd.DataFrame:
-    return codes[codes.n_people >= SMALLEST].sort_values(["n_people", *_CODE], ascending=[False, True, True])
+    return codes[codes.n_people >= FEWEST_PATIENTS].sort_values(["n_people", *_CODE], ascending=[False, True, True])
 
 
 def _labels(codes: pd.DataFrame) -> list[str]:

@@ -8,8 +8,9 @@ import jinja2
 import pandas as pd
 
 from omop_gram.files import write_text
+from omop_gram.privacy import FEWEST_PATIENTS
 from omop_gram.report import embeddings, plots
-from omop_gram.report.small_cells import SMALLEST, is_large, shown
+from omop_gram.report.small_cells import is_large, shown
 
 LAB_STATUSES = ["mapped", "confident", "review", "no_match", "not ranked yet"]
 LISTED = 15
@@ -42,7 +43,7 @@ def write_overview(overview: Overview, path: Path) -> None:
     card = overview.card.sort_values("position")
     page = environment.get_template("page.html").render(
         **overview.facts,
-        smallest=SMALLEST,
+        smallest=FEWEST_PATIENTS,
         labs=_labs(overview.labs),
         years=_years(overview.coverage),
         drift=_drift(overview.drift, overview.labs),
@@ -62,7 +63,7 @@ def _labs(labs: pd.DataFrame) -> dict[str, Any] | None:
     if labs.empty:
         return None
     by_status = labs.groupby("status").n_rows.agg(codes="size", share="sum").reindex(LAB_STATUSES).dropna()
-    waiting = labs[(labs.status != "mapped") & (labs.n_patients >= SMALLEST)]
+    waiting = labs[(labs.status != "mapped") & (labs.n_patients >= FEWEST_PATIENTS)]
     waiting = waiting.sort_values(["n_rows", "code", "unit"], ascending=[False, True, True]).head(LISTED)
     return {
         "statuses": by_status.assign(share=by_status.share / labs.n_rows.sum()).reset_index(),
@@ -74,13 +75,13 @@ def _years(coverage: pd.DataFrame) -> pd.DataFrame:
     """Whole percentages of years with many diagnoses: rows are counted here, not people."""
     placed = coverage.n_rows.where(coverage.placement.str.startswith("CCS"), 0)
     years = coverage.assign(placed=placed).groupby("year", as_index=False)[["placed", "n_rows"]].sum()
-    return years[years.n_rows >= 100 * SMALLEST].eval("percent = 100 * placed // n_rows")
+    return years[years.n_rows >= 100 * FEWEST_PATIENTS].eval("percent = 100 * placed // n_rows")
 
 
 def _drift(drift: pd.DataFrame, labs: pd.DataFrame) -> pd.DataFrame:
-    rare = labs.loc[labs.n_patients < SMALLEST, ["source", "code", "unit"]]
+    rare = labs.loc[labs.n_patients < FEWEST_PATIENTS, ["source", "code", "unit"]]
     is_rare = pd.MultiIndex.from_frame(drift[rare.columns]).isin(list(rare.itertuples(index=False, name=None)))
-    hidden = {"code": f"(under {SMALLEST} patients)", "unit": "", "detail": ""}
+    hidden = {"code": f"(under {FEWEST_PATIENTS} patients)", "unit": "", "detail": ""}
     return drift.assign(**{name: drift[name].mask(is_rare, text) for name, text in hidden.items()})
 
 
@@ -115,7 +116,7 @@ def _charts(overview: Overview) -> dict[str, str]:
         charts["Decision curve"] = plots.decision(curves["decision"])
     if len(overview.learning):
         charts["Learning curves"] = plots.learning(overview.learning)
-    if len(overview.risks) >= SMALLEST:
+    if len(overview.risks) >= FEWEST_PATIENTS:
         charts["Risks of the people last scored"] = plots.risk_distribution(overview.risks)
     return charts
 

@@ -12,6 +12,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from omop_gram.privacy import FEWEST_PATIENTS
 from omop_gram.report import small_cells
 
 _GUIDE: dict[str, Any] = {"color": "#9aa4b2", "linestyle": ":", "linewidth": 1}
@@ -62,7 +63,7 @@ def roc(axes: Axes, points: pd.DataFrame) -> None:
 
 @_chart("Recall", "Precision")
 def precision_recall(axes: Axes, points: pd.DataFrame) -> None:
-    _lines(axes, points[points.n_cases >= small_cells.SMALLEST])
+    _lines(axes, points[points.n_cases >= FEWEST_PATIENTS])
     axes.axhline(points.y.iloc[-1], **_GUIDE)
     axes.set(xlim=(0, 1), ylim=(0, None))
 
@@ -84,7 +85,7 @@ def calibration(axes: Axes, points: pd.DataFrame) -> None:
 @_chart("Threshold risk", "Net benefit")
 def decision(axes: Axes, points: pd.DataFrame) -> None:
     is_everyone = points.model == "treat all"
-    _lines(axes, points[~is_everyone & (points.n_cases >= small_cells.SMALLEST)])
+    _lines(axes, points[~is_everyone & (points.n_cases >= FEWEST_PATIENTS)])
     axes.plot(points.x[is_everyone], points.y[is_everyone], color="#586373", linewidth=1, label="treat all")
     axes.axhline(0, **_GUIDE)
     axes.set_ylim(-0.15 * points.y.max(), 1.1 * points.y.max())

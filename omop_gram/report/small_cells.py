@@ -2,19 +2,19 @@
 
 import pandas as pd
 
-SMALLEST = 11
+from omop_gram.privacy import FEWEST_PATIENTS
 
 
 def shown(count: float) -> str:
     """Rounded as well as thresholded, so that the difference of two counts gives no small one away."""
     if pd.isna(count):
         return ""
-    return f"under {SMALLEST}" if count < SMALLEST else f"{max(round(count, -1), 20):,.0f}"
+    return f"under {FEWEST_PATIENTS}" if count < FEWEST_PATIENTS else f"{max(round(count, -1), 20):,.0f}"
 
 
 def is_large(groups: pd.DataFrame) -> pd.Series:
     """Whether a group has enough cases, and enough people who are none."""
-    return (groups.n_cases >= SMALLEST) & (groups.n_people - groups.n_cases >= SMALLEST)
+    return (groups.n_cases >= FEWEST_PATIENTS) & (groups.n_people - groups.n_cases >= FEWEST_PATIENTS)
 
 
 def merged(*counts: pd.Series) -> list[int]:
@@ -23,6 +23,6 @@ def merged(*counts: pd.Series) -> list[int]:
     for row in zip(*counts, strict=True):
         groups.append(number)
         sums = [total + count for total, count in zip(sums, row, strict=True)]
-        if min(sums) >= SMALLEST:
+        if min(sums) >= FEWEST_PATIENTS:
             number, sums = number + 1, [0] * len(counts)
     return [min(group, number - 1) for group in groups] if number else []

@@ -22,7 +22,7 @@ from omop_gram.study.design import Design
 from omop_gram.study.metrics import verdict
 from omop_gram.study.outcome_study import Study
 from omop_gram.study.records import NEVER
-from omop_gram.study.saved_model import DESCRIPTION_FILE, Origin, SavedModel, check_destination, load_model
+from omop_gram.study.saved_model import Origin, SavedModel, check_destination, holds_model, load_model
 from omop_gram.warehouse import Run, Warehouse
 from omop_gram.warehouse.prediction_tables import HF_COHORT, HF_TRAINING
 
@@ -107,8 +107,7 @@ def predict_hf(
     destination, resumable = (Path(folder) if folder else None for folder in (save_model, checkpoints))
     if destination:
         check_destination(destination)
-    has_current = keep_better and destination and (destination / DESCRIPTION_FILE).exists()
-    current = load_model(destination) if has_current and destination else None
+    current = load_model(destination) if keep_better and destination and holds_model(destination) else None
 
     with ExitStack() as staging, warehouse.results.run("predict-hf") as run:
         site = read_site(warehouse, saved.origin.hierarchy if saved else hierarchy, chosen)

@@ -18,7 +18,7 @@ from omop_gram.stages import run_inputs
 from omop_gram.stages.build_ccs import ensure_hierarchy, has_diagnoses
 from omop_gram.stages.extract import available_parts, ensure_labs, ensure_panels, store_dictionary
 from omop_gram.stages.write_report import DEFAULT_FILE, last_predictions
-from omop_gram.study.saved_model import DESCRIPTION_FILE, load_model
+from omop_gram.study.saved_model import holds_model, load_model
 from omop_gram.warehouse import ResultTable, Warehouse, freshness
 from omop_gram.warehouse.drift_tables import DRIFT, DRIFT_BASELINE
 from omop_gram.warehouse.loinc import LAB_CANDIDATE
@@ -60,7 +60,7 @@ def run(
         raise InputError("--retrain needs predict-hf among the stages.")
     folder = Path(model or predict_hf.get("model") or predict_hf.get("save_model") or "model")
     results, parts = warehouse.results, available_parts(warehouse)
-    wanted = list(stages) or _applicable(parts, can_score=retrain or bool(model) or _holds_model(folder))
+    wanted = list(stages) or _applicable(parts, can_score=retrain or bool(model) or holds_model(folder))
     steps: dict[str, Callable[[], str]] = {
         "replay": lambda: DONE if omop_gram.replay_mappings(warehouse).changed else UNCHANGED,
         "extract": lambda: _extract(warehouse, parts, extract),
@@ -125,7 +125,7 @@ def _map_labs(warehouse: Warehouse, options: Options, *, is_named: bool) -> str:
 
 
 def _score(warehouse: Warehouse, folder: Path, options: Options) -> str:
-    if not _holds_model(folder):
+    if not holds_model(folder):
         raise InputError(f"There is no model in {folder} to score with. Train one with `omop-gram run --retrain`.")
     current = load_model(folder)
     inputs = run_inputs.of_scoring(warehouse, current.origin.hierarchy, options)
@@ -140,7 +140,7 @@ def _score(warehouse: Warehouse, folder: Path, options: Options) -> str:
 def _retrain(warehouse: Warehouse, folder: Path, options: Options) -> str:
     scoring = run_inputs.of_scoring(warehouse, options.get("hierarchy", "ccs"), options)
     inputs = freshness.fingerprint(scoring, sorted(options.items()), folder)
-    if _holds_model(folder) and _is_fresh(warehouse, "training", inputs):
+    if holds_model(folder) and _is_fresh(warehouse, "training", inputs):
         return _score(warehouse, folder, options)
     checkpoints = options.get("checkpoints") or folder.with_name(f"{folder.name}.checkpoints")
     saving = {"model": None, "save_model": folder, "keep_better": True, "checkpoints": checkpoints}
@@ -177,7 +177,3 @@ def _stands(warehouse: Warehouse, command: str) -> bool:
     """Whether nobody has run the command by hand since the job did, perhaps with other options."""
     last = warehouse.results.read(RUN, command=command, status="done").run_id.max()
     return warehouse.results.read(freshness.STAGE_INPUT, stage=command).run_id.tolist() == [last]
-
-
-def _holds_model(folder: Path) -> bool:
-    return (folder / DESCRIPTION_FILE).exists()

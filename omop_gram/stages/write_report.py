@@ -12,7 +12,7 @@ from omop_gram.progress import step
 from omop_gram.report.overview_page import Overview, write_overview
 from omop_gram.stages.build_ccs import ensure_hierarchy, has_diagnoses
 from omop_gram.stages.extract import available_parts
-from omop_gram.stages.map_labs import local_codes
+from omop_gram.stages.lab_inputs import local_codes
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse import prediction_tables as model
 from omop_gram.warehouse.drift_tables import DRIFT

@@ -2,14 +2,13 @@
 
 import pandas as pd
 
+from omop_gram.privacy import FEWEST_PATIENTS
 from omop_gram.study import splits
 from omop_gram.study.histories import CONTEXT
 from omop_gram.study.metrics import RESAMPLES, verdict
 from omop_gram.study.records import as_dates
 from omop_gram.study.risk_model import Sample
 from omop_gram.study.saved_model import Origin, SavedModel
-
-_SMALLEST_COUNT = 11
 
 
 def model_card(
@@ -70,5 +69,5 @@ def model_card(
 def _described(sample: Sample) -> str:
     years = as_dates(sample.entries.day.quantile([0.01, 0.99])).astype("datetime64[Y]")
     counts = [len(sample.labels), sample.entries.person.nunique(), sample.labels.sum()]
-    entries, people, cases = (f"{n:,}" if n >= _SMALLEST_COUNT else f"under {_SMALLEST_COUNT}" for n in counts)
+    entries, people, cases = (f"{n:,}" if n >= FEWEST_PATIENTS else f"under {FEWEST_PATIENTS}" for n in counts)
     return f"{entries} index dates of {people} people, {cases} followed by the outcome; years {years[0]} to {years[1]}"

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from omop_gram.privacy import FEWEST_PATIENTS
 from omop_gram.study.metrics import Scored
 
-_LEAST_IN_STEP = 11
 _STEPS = 100
 _BINS, _CASES_IN_BIN = 10, 25
 
@@ -33,7 +33,7 @@ def _groups(risks: np.ndarray, labels: np.ndarray, count: int) -> pd.DataFrame:
 
 
 def _ranking(risks: np.ndarray, labels: np.ndarray) -> list[pd.DataFrame]:
-    groups = _groups(risks, labels, min(_STEPS, len(labels) // (_LEAST_IN_STEP + 1)))
+    groups = _groups(risks, labels, min(_STEPS, len(labels) // (FEWEST_PATIENTS + 1)))
     above = groups[["n_entries", "n_cases"]][::-1].cumsum().reset_index(drop=True)
     recall = above.n_cases / labels.sum()
     roc = above.assign(curve="roc", x=(above.n_entries - above.n_cases) / (~labels).sum(), y=recall)

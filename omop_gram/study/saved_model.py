@@ -80,9 +80,13 @@ class SavedModel:
         return safetensors.save({name: np.ascontiguousarray(array) for name, array in arrays.items()})
 
 
+def holds_model(folder: Path) -> bool:
+    return (folder / DESCRIPTION_FILE).exists()
+
+
 def check_destination(folder: Path) -> None:
     """Fails now, not after training, and never overwrites what is no model of ours."""
-    if (folder / DESCRIPTION_FILE).exists():
+    if holds_model(folder):
         _read_description(folder)
     probe = folder / ".writable"
     write_text(probe, "")
