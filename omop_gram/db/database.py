@@ -28,6 +28,7 @@ class Database(ABC):
     location: str  # Safe to print: it holds no password.
     default_schema: tuple[str, ...]
     takes_scripts = False  # Whether rendered statements run as they are, in one transaction, from a file.
+    longest_array = 0  # Of numbers, on an engine where a query is quickest over an array for each group.
 
     @abstractmethod
     def _execute(self, sql: str) -> None: ...

@@ -22,11 +22,15 @@ CHUNK_BYTES = 32 << 20
 LOCK_WAIT = "5s"
 _LOST_OR_BUSY = ("08", "40", "53300", "55P03", "57P")  # SQLSTATE prefixes
 _REFUSED_AT_LOGIN = ("authentication failed", "does not exist", "no password supplied", "pg_hba.conf")
+# Histograms are written eight times as fast. A server without lz4, or one that names a method, keeps its own.
+_PREFER_LZ4 = """SELECT set_config(name, 'lz4', FALSE) FROM pg_settings
+WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY(enumvals)"""
 
 
 class PostgreSQL(Database):
     engine = "postgresql"
     takes_scripts = True
+    longest_array = 8_000_000  # Each number takes 17 bytes of the server's memory, whatever `work_mem` is.
 
     def __init__(self, url: sqlalchemy.URL) -> None:
         self.location = f"PostgreSQL database {url.database or ''}".strip()
@@ -43,6 +47,7 @@ class PostgreSQL(Database):
             self._execute("SET jit = off")  # Compiling wide aggregates takes longer than it saves.
             # Every join is of whole tables, and one wrong estimate of a filter would make a nested loop take hours.
             self._execute("SET enable_nestloop = off")
+            self._execute(_PREFER_LZ4)
             (schema,) = self._connection.execute("SELECT current_schema()").fetchall()[0]
         self.default_schema = (schema or "public",)
 
@@ -135,10 +140,12 @@ class PostgreSQL(Database):
 
     @contextmanager
     def few_groups(self) -> Iterator[None]:
+        """Its time goes into each row's expressions, so from about two million rows it pays to compile them well."""
         with self.transaction():
-            self._execute("SET LOCAL enable_sort = off")
+            self._execute("SET LOCAL enable_sort = off; SET LOCAL jit = DEFAULT")
+            self._execute("SET LOCAL jit_inline_above_cost = 100000; SET LOCAL jit_optimize_above_cost = 100000")
             yield
-            self._execute("SET LOCAL enable_sort = DEFAULT")
+            self._execute("SET LOCAL enable_sort = DEFAULT; SET LOCAL jit = off")
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:

@@ -4,24 +4,20 @@ import math
 import re
 from functools import cached_property
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from omop_gram.db import Sql
 from omop_gram.errors import OmopGramError
 from omop_gram.hierarchy import icd
 from omop_gram.settings import prefixes
 from omop_gram.warehouse import freshness
 from omop_gram.warehouse.connection import Warehouse
+from omop_gram.warehouse.lab_distributions import distributions
 from omop_gram.warehouse.results import as_frame
 from omop_gram.warehouse.schemas import columns
-from omop_gram.warehouse.staged import LAB_PANEL, PERCENTILE_COLUMNS, PERCENTILES
+from omop_gram.warehouse.staged import LAB_PANEL, PERCENTILE_COLUMNS
 
 KEY = ["source", "code", "unit"]
-BINS = 1024
-UNPACKED_AT_ONCE = 5000  # Histograms. All of a large hospital's would take gigabytes.
 NEEDS = {"omop": ("measurement", "measurement_source_value"), "i2b2": ("observation_fact", "concept_cd")}
 
 # Pairs of tests grow with the square of a panel, so they are counted among a sample of patients.
@@ -35,10 +31,6 @@ _RESULT_COUNT = columns(
     text="source code unit",
     integer=f"test_key concept_id kind n_rows {' '.join(_OF_EXACT)} checksum",
     number="range_low range_high",
-)
-_DISTINCT_COUNT = columns(integer="test_key n_patients n_visits")
-_DISTRIBUTION = columns(
-    integer="test_key n_kept", number="mean sd minimum maximum " + " ".join(PERCENTILE_COLUMNS), text="histogram"
 )
 _PANEL = columns(integer="test_key other_key n_together", number="share")
 
@@ -60,18 +52,12 @@ class LabResults:
 
     def aggregate(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """One row per source, code and unit; and how many rows were kept or left out, by reason."""
-        db = self.warehouse.db
-        with (
-            db.transaction(snapshot=True),
-            db.started(self._render("distribution", percentiles=PERCENTILES, bins=BINS), _DISTRIBUTION) as shape_rows,
-            db.started(self._render("distinct_count"), _DISTINCT_COUNT) as distinct_rows,
-        ):
+        with self.warehouse.db.transaction(snapshot=True):
             self.__dict__.pop("_counted", None)  # Counts from before the snapshot might not add up with the rest.
             counted = self._counted
-            with db.roomy():
-                shape, distinct = shape_rows(), distinct_rows()
+            of_exact = distributions(self.warehouse.db, self.rows, counted)
         reasons = self._reasons_to_leave_out(counted)
-        labs = _totals(counted[reasons.isna()]).join([_with_bins(shape), distinct.to_pandas().set_index("test_key")])
+        labs = _totals(counted[reasons.isna()]).join(of_exact)
         whole = ["n_patients", "n_visits", "n_kept"]
         labs[whole] = labs[whole].fillna(0).astype(int)
         labs["n_outliers"] = labs.n_results - labs.n_kept
@@ -105,10 +91,7 @@ class LabResults:
 
     def query(self, name: str, schema: pa.Schema, **parameters: object) -> pa.Table:
         with self.warehouse.db.roomy():
-            return self.warehouse.db.query(self._render(name, **parameters), schema)
-
-    def _render(self, name: str, **parameters: object) -> Sql:
-        return self.warehouse.render(f"common/labs/{name}", lab_result=self.rows, **parameters)
+            return self.warehouse.query(f"common/labs/{name}", schema, lab_result=self.rows, **parameters)
 
     def _reasons_to_leave_out(self, counted: pd.DataFrame) -> pd.Series:
         reasons = pd.Series(None, counted.index, dtype=object)
@@ -164,18 +147,3 @@ def _commonest(counted: pd.DataFrame, values: list[str]) -> pd.DataFrame:
     sums = counted.groupby(["test_key", *values], dropna=False, as_index=False).n_rows.sum()
     ranked = sums.sort_values("n_rows", ascending=False, kind="stable")
     return ranked.drop_duplicates("test_key").set_index("test_key")[values]
-
-
-def _with_bins(shapes: pa.Table) -> pd.DataFrame:
-    parts = (shapes.slice(start, UNPACKED_AT_ONCE) for start in range(0, len(shapes) + 1, UNPACKED_AT_ONCE))
-    return pa.concat_tables(map(_unpacked, parts)).to_pandas().set_index("test_key")
-
-
-def _unpacked(shapes: pa.Table) -> pa.Table:
-    """Each histogram arrives as a text of `count * BINS + bin`, in any order."""
-    packed = pc.split_pattern(shapes["histogram"], ",").cast(pa.list_(pa.int64())).combine_chunks()
-    counts, bins = np.divmod(packed.flatten().to_numpy(), BINS)
-    order = np.argsort(packed.value_parent_indices().to_numpy() * BINS + bins)
-    for name, values in (("bins", bins), ("bin_counts", counts)):
-        shapes = shapes.append_column(name, pa.ListArray.from_arrays(packed.offsets, values[order]))
-    return shapes.drop_columns("histogram")

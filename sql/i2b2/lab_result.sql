@@ -10,7 +10,7 @@ SELECT
     encounter_num AS visit_id,
     CAST(start_date AS DATE) AS taken_on,
     start_date AS taken_at,
-    CASE WHEN COALESCE(valtype_cd, 'N') = 'N' THEN CAST(nval_num AS DOUBLE PRECISION) END AS value,
+    CASE WHEN COALESCE(valtype_cd, 'N') = 'N' THEN nval_num END AS value,
     CASE WHEN valtype_cd = 'T' THEN CASE WHEN SUBSTRING(LTRIM(tval_char), 1, 1) IN ('<', '>') THEN 1 ELSE 0 END
          WHEN UPPER(TRIM(COALESCE(tval_char, ''))) IN ('', 'E', 'EQ', '=', '@') THEN 0
          ELSE 1 END AS is_censored,

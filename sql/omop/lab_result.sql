@@ -10,7 +10,7 @@ SELECT
     m.visit_occurrence_id AS visit_id,
     m.measurement_date AS taken_on,
     m.measurement_datetime AS taken_at,
-    CAST(m.value_as_number AS DOUBLE PRECISION) AS value,
+    m.value_as_number AS value,
     CASE WHEN m.value_as_number IS NOT NULL
          THEN CASE WHEN COALESCE(m.operator_concept_id, 0) IN (0, 4172703) THEN 0 ELSE 1 END  -- 4172703 is '='
          WHEN SUBSTRING(LTRIM(m.value_source_value), 1, 1) IN ('<', '>') THEN 1

@@ -12,6 +12,8 @@ ONLY_ON = {
     "common/copy_in": {"postgres"},
     "common/copy_out": {"postgres"},
     "common/share_snapshot": {"postgres"},
+    "common/labs/one_test_at_a_time": {"postgres"},
+    "common/labs/distinct_count": {"duckdb", "generic", "spark"},  # and on PostgreSQL for the largest tests
     "common/privilege": {"postgres"},
     "common/insert_rows": {"generic"},
 }

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import omop_gram
+from omop_gram.db.postgresql import PostgreSQL
 from tests.engines import lab_reference as reference
 from tests.support import load_rows, sql
 
@@ -23,7 +24,7 @@ def extracted(dsn):
 @pytest.mark.pitfall(4, 8, 10, 11, 12, 13, 17, 23)
 @pytest.mark.parametrize("layout", ["omop", "i2b2"])
 def test_awkward_results_equal_the_reference(dsn, layout, monkeypatch):
-    monkeypatch.setattr("omop_gram.warehouse.lab_results.UNPACKED_AT_ONCE", 5)
+    monkeypatch.setattr("omop_gram.warehouse.lab_distributions.UNPACKED_AT_ONCE", 5)
     rows = reference.measurements(seed=1)
     load_rows(dsn, **{"measurement": rows} if layout == "omop" else {"observation_fact": reference.as_facts(rows)})
     labs, panels = extracted(dsn)
@@ -31,6 +32,25 @@ def test_awkward_results_equal_the_reference(dsn, layout, monkeypatch):
     reference.assert_aggregates(labs, reference.aggregates(rows), prefix)
     reference.assert_panels(panels, reference.panels(rows), prefix)
     assert set(labs.source) == {prefix.rstrip(":")}
+
+
+@pytest.mark.parametrize("longest_array", [1, 200])
+def test_postgresql_keeps_the_largest_tests_out_of_arrays(postgres_dsn, longest_array, monkeypatch):
+    monkeypatch.setattr(PostgreSQL, "longest_array", longest_array)
+    in_arrays, query = [], PostgreSQL.query
+
+    def watched(db, statement, *more, **parameters):
+        rows = query(db, statement, *more, **parameters)
+        in_arrays.extend(rows["n_kept"].to_pylist() if "ARRAY_AGG" in db.render(statement, **parameters) else [])
+        return rows
+
+    monkeypatch.setattr(PostgreSQL, "query", watched)
+    rows = reference.measurements(seed=4)
+    expected = reference.aggregates(rows)
+    load_rows(postgres_dsn, measurement=rows)
+    reference.assert_aggregates(extracted(postgres_dsn)[0], expected)
+    sizes = [test["n_results"] for test in expected.values() if test["n_results"]]
+    assert 0 < len(in_arrays) == sum(size <= longest_array for size in sizes) < len(sizes)
 
 
 @pytest.mark.parametrize("layout", ["omop", "i2b2"])

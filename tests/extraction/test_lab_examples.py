@@ -121,13 +121,14 @@ def test_the_commonest_mapping_and_normal_range_are_reported(dsn):
 
 
 @pytest.mark.pitfall(17)
-def test_day_counts_are_missing_where_no_time_was_recorded(dsn):
+@pytest.mark.parametrize("day", ["1900-01-01", "2020-01-01"])
+def test_day_counts_are_missing_where_no_time_was_recorded(dsn, day):
     times = ["00:00:00", "07:59:59", "08:00:00", "19:59:59", "20:00:00"]
     load_results(
         dsn,
-        results("midnight", [1, 2], measurement_datetime="2020-01-01 00:00:00"),
+        results("midnight", [1, 2], measurement_datetime=f"{day} 00:00:00"),
         results("none", [1]),
-        *(results("timed", [1], measurement_datetime=f"2020-01-01 {time}") for time in times),
+        *(results("timed", [1], measurement_datetime=f"{day} {time}") for time in times),
     )
     labs = extracted(dsn)[0]
     assert labs.loc[["midnight", "none"], ["n_day", "n_night"]].isna().all(axis=None)
@@ -198,12 +199,20 @@ def test_only_aggregates_leave_the_database(dsn, monkeypatch):
     assert 0 < max(received) < 100
 
 
-@pytest.mark.parametrize(
-    "change",
-    ["value_as_number = 4.5", "person_id = 2", "visit_occurrence_id = 3", "range_high = 3", "unit_source_value = 'g'"],
-)
-def test_aggregates_are_computed_again_only_after_a_change(dsn, change, caplog):
+@pytest.mark.parametrize("number", ["DOUBLE PRECISION", "NUMERIC"])
+def test_aggregates_are_computed_again_only_after_a_change(dsn, number, caplog):
+    changes = [
+        "value_as_number = 4.5",
+        "value_as_number = 0",
+        "person_id = 2",
+        "visit_occurrence_id = 3",
+        "measurement_date = '2020-01-02'",
+        "measurement_datetime = '2020-01-02 00:00:00'",
+        "range_high = 3",
+        "unit_source_value = 'g'",
+    ]
     load_results(dsn, results("K", [4, 5]))
+    sql(dsn, f"ALTER TABLE measurement ALTER value_as_number TYPE {number}")
     extracted(dsn)
 
     def aggregates_again():
@@ -213,8 +222,9 @@ def test_aggregates_are_computed_again_only_after_a_change(dsn, change, caplog):
         return "Aggregating" in caplog.text
 
     assert not aggregates_again()
-    sql(dsn, f"UPDATE measurement SET {change} WHERE measurement_id = 0")
-    assert aggregates_again()
+    for change in changes:
+        sql(dsn, f"UPDATE measurement SET {change} WHERE measurement_id = 0")
+        assert aggregates_again(), change
     assert not aggregates_again()
 
 

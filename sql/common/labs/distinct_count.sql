@@ -1,11 +1,7 @@
 -- One row per test: how many patients and visits have an exact result.
-{% from "common/labs/rules.sql" import is_exact, test_key with context %}
-{% set seen %}(
-    SELECT {{ test_key() }} AS test_key, person_id, visit_id FROM (
-{{ lab_result }}
-    ) AS result
-    WHERE {{ is_exact() }}
-) AS seen{% endset %}
+{% set exact %}(
+{% include "common/labs/exact_result.sql" +%}
+) AS exact{% endset %}
 {% if engine in ("duckdb", "spark") %}
 -- These engines count by hashing, and ids mostly run in sequence: as bits, 64 neighbours share one entry.
 {% set word %}{% if engine == "duckdb" %}UBIGINT{% else %}BIGINT{% endif %}{% endset %}
@@ -13,7 +9,7 @@
     SELECT test_key, SUM(BIT_COUNT(bits)) AS n
     FROM (
         SELECT test_key, BIT_OR(CAST(1 AS {{ word }}) << CAST({{ id | name }} & 63 AS {{ word }})) AS bits
-        FROM {{ seen }} GROUP BY test_key, {{ id | name }} >> 6
+        FROM {{ exact }} GROUP BY test_key, {{ id | name }} >> 6
     ) AS neighbours
     GROUP BY test_key
 ){% endmacro %}
@@ -21,5 +17,5 @@ SELECT p.test_key, p.n AS n_patients, v.n AS n_visits
 FROM {{ counted("person_id") }} AS p JOIN {{ counted("visit_id") }} AS v ON v.test_key = p.test_key
 {% else %}
 SELECT test_key, COUNT(DISTINCT person_id) AS n_patients, COUNT(DISTINCT visit_id) AS n_visits
-FROM {{ seen }} GROUP BY test_key
+FROM {{ exact }} GROUP BY test_key
 {% endif %}

@@ -1,6 +1,5 @@
 -- One row per test: the shape of its exact results, without outliers.
 -- Results repeat, so everything after the first step works on distinct values: `up_to` of the `total` are at most `value`.
-{% from "common/labs/rules.sql" import is_exact, test_key with context %}
 {% macro percentile(percent) %}
 {% set place %}(CAST({{ percent / 100 }} AS DOUBLE PRECISION) * (total - 1)){% endset %}
 {% set lower %}MIN(CASE WHEN up_to > FLOOR({{ place }}) THEN value END){% endset %}
@@ -10,14 +9,15 @@
 {# Every percentile is a multiple of 5, so only the few values beside those places matter. #}
 {% set is_beside_a_percentile %}FLOOR(20 * (up_to + 2) / total) > FLOOR(20 * (up_to - n - 2) / total){% endset %}
 WITH counted AS (
-    SELECT test_key, value, CAST(COUNT(*) AS DOUBLE PRECISION) AS n
-    FROM (
-        SELECT {{ test_key() }} AS test_key, value FROM (
-{{ lab_result }}
-        ) AS result
-        WHERE {{ is_exact() }}
-    ) AS exact
-    GROUP BY test_key, value
+    SELECT test_key, value, CAST(n AS DOUBLE PRECISION) AS n FROM (
+{% if value_count is defined %}
+{{ value_count }}
+{% else %}
+        SELECT test_key, value, COUNT(*) AS n FROM (
+{% include "common/labs/exact_result.sql" +%}
+        ) AS exact GROUP BY test_key, value
+{% endif %}
+    ) AS value_count
 ), ranked AS (
     SELECT test_key, value, n,
            SUM(n) OVER (PARTITION BY test_key ORDER BY value ROWS UNBOUNDED PRECEDING) AS up_to,

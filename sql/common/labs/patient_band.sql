@@ -1,7 +1,7 @@
 -- One row per source, code, unit and equal band of its patients, who are ordered by their mean result.
 {% from "common/labs/rules.sql" import is_exact with context %}
 WITH patient AS (
-    SELECT source, code, unit, person_id, AVG(value) AS level FROM (
+    SELECT source, code, unit, person_id, AVG(CAST(value AS DOUBLE PRECISION)) AS level FROM (
 {{ lab_result }}
     ) AS result
     WHERE {{ is_exact() }} AND person_id IS NOT NULL

@@ -1,7 +1,7 @@
 {% from "common/hash.sql" import of_texts with context %}
 
 {# A number for each source, code and unit: engines sort and group it several times as fast as three texts. #}
-{% macro test_key() %}{{ of_texts(["source", "code", "unit"]) }}{% endmacro %}
+{% macro test_key() %}{{ of_texts(["code", "unit", "source"]) }}{% endmacro %}
 
 {# The text, or '' for null. DuckDB runs a function once per distinct text, but COALESCE once per row. #}
 {% macro or_empty(column) %}{% if engine == "duckdb" %}CONCAT{% else %}COALESCE{% endif %}({{ column | name }}, ''){% endmacro %}
@@ -9,8 +9,7 @@
 {# Not censored, finite, and no stand-in for "none", such as 9999999 or -999. #}
 {% macro is_exact() %}
 (is_censored = 0 AND (
-    {# Between -999 and 99999, reading the value once. #}
-    ABS(value - 49500) < 50499
+    (value > -999 AND value < 99999)
     OR (ABS(value) < 1e30 AND value NOT IN (-999, -9999)
         AND FLOOR(ABS(value)) NOT IN (99999, 999999, 9999999, 99999999, 999999999, 9999999999))
 ))

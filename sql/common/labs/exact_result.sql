@@ -1,0 +1,18 @@
+-- One row per exact result, of all tests or of some: `only` these keys, all `without` those, codes `up_to` or `after` one.
+{% from "common/labs/rules.sql" import is_exact, test_key with context %}
+SELECT {{ test_key() }} AS test_key, person_id, visit_id, CAST(value AS DOUBLE PRECISION) AS value
+FROM (
+{{ lab_result }}
+) AS result
+WHERE {{ is_exact() }}
+{% if only | default %}
+  AND {{ test_key() }} IN ({{ only }})
+{% endif %}
+{% if without | default %}
+  AND {{ test_key() }} NOT IN ({{ without }})
+{% endif %}
+{% if up_to is defined %}
+  AND code COLLATE "C" <= {{ up_to }}
+{% elif after is defined %}
+  AND code COLLATE "C" > {{ after }}
+{% endif %}
