@@ -14,14 +14,13 @@ class Codes:
 
     def __init__(self, ancestors: Ragged, device: torch.device) -> None:
         nodes, local = _renumber(ancestors.values)
-        owners, count = ancestors.owners, len(ancestors)
+        owners, self.count = ancestors.owners, len(ancestors)
         self.nodes = indices(nodes, device)
-        self.own_node = indices(local[ancestors.offsets[:-1]], device)
         self.pair_code = indices(owners, device)
         self.pairs_of_code = Pattern(Ragged(ancestors.offsets, local), len(nodes), device)
-        # Into a table of the codes followed by the nodes.
-        halves = Ragged(np.arange(0, 2 * len(local) + 1, 2), np.column_stack([owners, count + local]).ravel())
-        self.halves_of_pair = Pattern(halves, count + len(nodes), device)
+        # Into a table of each node as a child and then as an ancestor.
+        halves = np.column_stack([2 * local[ancestors.offsets[owners]], 2 * local + 1]).ravel()
+        self.halves_of_pair = Pattern(Ragged(np.arange(0, len(halves) + 1, 2), halves), 2 * len(nodes), device)
 
 
 class Batch:
@@ -57,7 +56,7 @@ def _renumber(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def similar_rows(lengths: np.ndarray, size: int, random: np.random.Generator) -> list[np.ndarray]:
     """Batches of similar lengths, since the GRU takes as many steps as the longest."""
-    order = np.argsort(lengths * random.uniform(0.8, 1.25, len(lengths)))
+    order = np.lexsort((random.random(len(lengths)), lengths))
     return np.array_split(order, -(-len(order) // size))
 
 

@@ -1,23 +1,28 @@
 """A GRU over packed visits."""
 
+from itertools import accumulate
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from omop_gram.gram.arithmetic import linear, lowered, tanh_
+from omop_gram.gram.arithmetic import SPARE_ROWS, linear, lowered, tanh_
 
-_LOW_STEPS = 200  # hidden units, from which even one step's product is worth lowering
+aten = torch.ops.aten
 
 
 class PackedGru(nn.GRU):
     def states(self, visits: Tensor, sizes: list[int], low: torch.dtype | None = None) -> Tensor:
-        """The state after each visit. `sizes` counts the histories still running at each time."""
+        """The state after each visit, `lowered` on a CPU. `sizes` counts the histories still running at each time."""
         if visits.is_cuda:
             return self.builtin_states(visits, sizes)
         input_weight, state_weight, input_bias, state_bias = self.parameters()
-        return _Recurrence.apply(linear(visits, input_weight, input_bias, low), state_weight, state_bias, sizes, low)
+        gate_bias, candidate_bias = state_bias.split(2 * self.hidden_size)
+        input_bias = input_bias + nn.functional.pad(gate_bias, (0, self.hidden_size))
+        inputs = linear(lowered(visits, low), input_weight, input_bias)
+        return _Recurrence.apply(inputs, state_weight.to(inputs.dtype), candidate_bias.to(inputs.dtype), sizes)
 
     def builtin_states(self, visits: Tensor, sizes: list[int]) -> Tensor:
         """cuDNN's kernel has a backward pass only in training mode, which changes nothing else in a single layer."""
@@ -28,65 +33,74 @@ class PackedGru(nn.GRU):
 class _Recurrence(torch.autograd.Function):
     """`nn.GRU`'s equations, with all that does not depend on the previous step moved out of the loops.
 
-    On a CPU, autograd's small operations at each step cost more than the matrix products.
+    On a CPU, autograd's small operations at each step cost more than the matrix products. `inputs` is used up.
     """
 
     @staticmethod
-    def forward(
-        ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, sizes: list[int], low: torch.dtype | None
-    ) -> Tensor:
-        width = weight.shape[1]
-        recurrent = torch.empty_like(inputs)
-        gates = inputs.new_empty(len(inputs), 2 * width)
-        candidates, states = inputs.new_empty(len(inputs), width), inputs.new_empty(len(inputs), width)
-        parts = (*inputs.split(2 * width, 1), recurrent, *recurrent.split(2 * width, 1), gates, *gates.chunk(2, 1))
-        state, previous, transposed = inputs.new_zeros(sizes[0], width), [], weight.T.contiguous()
-        ctx.sizes, ctx.low, ctx.low_steps = sizes, low, low if width >= _LOW_STEPS else None
-        transposed = transposed.to(ctx.low_steps or weight.dtype)
-        for step in zip(*(part.split(sizes) for part in (*parts, candidates, states)), strict=True):
-            x_gates, x_candidate, h, h_gates, h_candidate, gate, reset, update, candidate, new = step
-            previous.append(state[: new.shape[0]])
-            if ctx.low_steps:
-                h.copy_(previous[-1].to(low) @ transposed).add_(bias)
-            else:
-                torch.addmm(bias, previous[-1], transposed, out=h)
-            torch.add(x_gates, h_gates, out=gate).sigmoid_()
-            tanh_(torch.addcmul(x_candidate, reset, h_candidate, out=candidate))
-            state = torch.lerp(candidate, previous[-1], update, out=new)
-        ctx.save_for_backward(weight, torch.cat(previous), recurrent, gates, candidates)
+    def forward(ctx: Any, inputs: Tensor, weight: Tensor, bias: Tensor, sizes: list[int]) -> Tensor:
+        terms, width, starts = inputs.detach(), weight.shape[1], [0, *accumulate(sizes)]
+        candidates, states = terms[:, 2 * width :].clone(), terms.new_zeros(len(terms), width)
+        terms[:, 2 * width :] = bias
+        transposed, previous = weight.T.contiguous(), terms.new_zeros(sizes[0], width)
+        steps = _by_time(sizes, terms, terms[:, : 2 * width], *terms.chunk(3, 1), candidates, states)
+        for time, (term, gates, reset, update, recurrent, candidate, state) in enumerate(steps):
+            if time:
+                _add_product(term, states, starts[time - 1], transposed)
+            gates.sigmoid_()
+            tanh_(candidate.addcmul_(reset, recurrent))
+            previous = torch.lerp(candidate, previous[: sizes[time]], update, out=state)
+        ctx.sizes, ctx.starts = sizes, starts
+        ctx.save_for_backward(weight, terms, candidates, states)
         return states
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None, None, None]:
-        weight, previous, recurrent, gates, candidates = ctx.saved_tensors
-        (reset, update), width = gates.chunk(2, 1), weight.shape[1]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None, None]:
+        (weight, terms, candidates, states), sizes, starts = ctx.saved_tensors, ctx.sizes, ctx.starts
+        reset, update, recurrent = (part.clone() for part in terms.chunk(3, 1))  # whole rows are quicker
+        previous = _previous(states, sizes)
 
         # How each state moves with the three recurrent terms. The loop multiplies them by the state's gradient.
-        slopes = torch.empty_like(recurrent)
-        by_reset, by_update, by_recurrent = slopes.chunk(3, 1)
-        kept = 1 - update
-        by_candidate = torch.ops.aten.tanh_backward(kept, candidates)
-        torch.mul(by_candidate, reset, out=by_recurrent)
-        torch.mul(by_recurrent, recurrent[:, 2 * width :], out=by_reset).addcmul_(by_reset, reset, value=-1)
-        torch.mul(kept.mul_(update), previous - candidates, out=by_update)
+        by_candidate = aten.tanh_backward(torch.ones_like(update).sub_(update), candidates)
+        by_reset = aten.sigmoid_backward(recurrent.mul_(by_candidate), reset)
+        by_update = aten.sigmoid_backward(previous - candidates, update)
+        slopes = torch.stack([by_reset, by_update, reset.mul_(by_candidate)], 1)
+        slopes[starts[-1] :] = 0
 
-        grad = grad.clone(memory_format=torch.contiguous_format)
-        parts = (grad, grad[:, None], slopes, slopes.view(-1, 3, width), update)
-        steps = list(zip(*(part.split(ctx.sizes) for part in parts), strict=True))
-        weight = weight.to(ctx.low_steps or weight.dtype)
-        for time in reversed(range(len(steps))):
-            state_grad, broadcast, slope, stacked, gate = steps[time]
-            stacked.mul_(broadcast)
+        grad, by_terms = grad.clone(memory_format=torch.contiguous_format), slopes.flatten(1)
+        steps = _by_time(sizes, grad, grad[:, None], slopes, update)
+        for time in reversed(range(len(sizes))):
+            state_grad, broadcast, slope, gate = steps[time]
+            slope.mul_(broadcast)
             if time:
-                earlier = steps[time - 1][0][: gate.shape[0]].addcmul_(state_grad, gate)
-                if ctx.low_steps:
-                    earlier.add_((slope.to(ctx.low) @ weight).to(grad.dtype))
-                else:
-                    earlier.addmm_(slope, weight)
+                earlier = steps[time - 1][0][: sizes[time]].addcmul_(state_grad, gate)
+                _add_product(earlier, by_terms, starts[time], weight)
 
         by_weight = by_bias = None
         if ctx.needs_input_grad[1]:
-            left, right = (lowered(each, ctx.low) if ctx.low else each for each in (slopes, previous))
-            by_weight, by_bias = (left.T @ right).to(grad.dtype), slopes.sum(0)
-        torch.mul(by_candidate, grad, out=by_recurrent)  # the inputs' third part does not pass the reset gate
-        return slopes, by_weight, by_bias, None, None
+            by_weight, by_bias = by_terms.T @ previous, slopes[:, 2].sum(0)
+        slopes[:, 2] = by_candidate.mul_(grad)  # the inputs' third part does not pass the reset gate
+        return by_terms, by_weight, by_bias, None
+
+
+def _by_time(sizes: list[int], *parts: Tensor) -> list[tuple[Tensor, ...]]:
+    cuts = [*sizes, len(parts[0]) - sum(sizes)]
+    return list(zip(*(part.split_with_sizes(cuts) for part in parts), strict=True))[:-1]
+
+
+def _previous(states: Tensor, sizes: list[int]) -> Tensor:
+    """The state before each visit."""
+    rows = np.arange(len(states))
+    rows[sizes[0] : sum(sizes)] -= np.repeat(np.array(sizes)[:-1], sizes[1:])
+    previous = states.index_select(0, torch.from_numpy(rows))
+    previous[: sizes[0]] = 0
+    return previous
+
+
+def _add_product(total: Tensor, values: Tensor, start: int, weight: Tensor) -> None:
+    """Of the rows from `start` on. In bfloat16 a few more are multiplied, so that there are few shapes."""
+    rows = total.shape[0]
+    spare = -rows % SPARE_ROWS
+    if spare and weight.dtype == torch.bfloat16:
+        total.add_(values[start : start + rows + spare].mm(weight)[:rows])
+    else:
+        total.addmm_(values[start : start + rows], weight)

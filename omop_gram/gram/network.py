@@ -3,10 +3,11 @@
 import torch
 from torch import Tensor, nn
 
-from omop_gram.gram.arithmetic import Tanh, linear, product_type
+from omop_gram.gram.arithmetic import Tanh, linear, lowered, product_type
 from omop_gram.gram.batches import Batch, Codes
 from omop_gram.gram.gru import PackedGru
 from omop_gram.gram.settings import Settings
+from omop_gram.gram.sparse import distinct_rows
 
 
 class Attention(nn.Module):
@@ -19,10 +20,12 @@ class Attention(nn.Module):
         self.u = nn.Parameter(torch.empty(width).uniform_(-(width**-0.5), width**-0.5))
 
     def forward(self, basic: Tensor, codes: Codes, low: torch.dtype | None) -> Tensor:  # (nodes, embedding) -> (pairs,)
-        children = linear(basic.index_select(0, codes.own_node), self.child.weight, self.child.bias, low)
-        halves = torch.cat([children, linear(basic, self.ancestor.weight, None, low)])
-        scores = Tanh.apply(codes.halves_of_pair.sum(halves)) @ self.u
-        zeros = scores.new_zeros(len(codes.own_node))
+        # tanh(x) is 2 sigmoid(2x) - 1, which is quicker, and the softmax ignores the constant.
+        weight = 2 * torch.cat([self.child.weight, self.ancestor.weight])
+        bias = 2 * torch.cat([self.child.bias, torch.zeros_like(self.u)])
+        halves = linear(lowered(basic, low), weight, bias)[: len(basic)].to(basic.dtype).view(-1, len(self.u))
+        scores = codes.halves_of_pair.sum(halves).sigmoid_() @ (2 * self.u)
+        zeros = scores.new_zeros(codes.count)
         highest = zeros.scatter_reduce(0, codes.pair_code, scores.detach(), "amax", include_self=False)
         weights = (scores - highest.index_select(0, codes.pair_code)).exp()
         return weights / zeros.index_add(0, codes.pair_code, weights).index_select(0, codes.pair_code)
@@ -43,12 +46,12 @@ class Gram(nn.Module):
 
     def represent(self, codes: Codes) -> tuple[Tensor, Tensor | None]:
         """Each code's g (codes, embedding), and its attention on itself and its ancestors (pairs,)."""
-        basic = self.basic.index_select(0, codes.nodes)
+        basic = distinct_rows(self.basic, codes.nodes)
         attention = self.attention(basic, codes, self._low) if self.attention else None
         return codes.pairs_of_code.sum(basic, attention), attention
 
     def states(self, batch: Batch, presence: Tensor | None = None) -> Tensor:
-        """(visits, hidden). `presence` scales each code of each visit, so that its gradient explains the output."""
+        """(visits and any spare rows, hidden). `presence` scales each visit's codes: its gradient explains them."""
         visits = Tanh.apply(batch.codes_of_visit.sum(self.represent(batch.codes)[0], presence))
         return self.gru.states(_beside(visits, batch.visit_context), batch.sizes, self._low)
 
@@ -57,11 +60,12 @@ class Gram(nn.Module):
         return self.after(self.states(batch, presence).index_select(0, batch.last), batch.context)
 
     def after(self, states: Tensor, context: Tensor) -> Tensor:
-        return self.output(_beside(self._dropped(states), context))
+        return self.output(_beside(self._dropped(states.to(self.basic.dtype)), context))
 
     def after_each_visit(self, batch: Batch) -> Tensor:
         """Logits (visits, outputs). A history's own context has no place here: it describes the last visit."""
-        return linear(self._dropped(self.states(batch)), self.output.weight, self.output.bias, self._low)
+        states = lowered(self._dropped(self.states(batch)), self._low)
+        return linear(states, self.output.weight, self.output.bias)[: len(batch.visits)].to(self.basic.dtype)
 
     @property
     def _low(self) -> torch.dtype | None:

@@ -1,6 +1,7 @@
 """Sums of chosen rows, with a backward pass as cheap as the forward one."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -36,18 +37,37 @@ class Pattern:
     """A sparse matrix's pattern both by row and by column."""
 
     def __init__(self, rows: Ragged, width: int, device: torch.device) -> None:
-        entries = np.arange(len(rows.values))
-        flipped = sparse.csr_array((entries, rows.values, rows.offsets), shape=(len(rows), width)).tocsc()
-        self.by_row = Bags(indices(rows.offsets, device), indices(rows.values, device))
-        self.by_column = Bags(indices(flipped.indptr, device), indices(flipped.indices, device))
-        self.column_order = indices(flipped.data, device)
+        offsets, columns = rows.offsets.astype(np.int32), rows.values.astype(np.int32)
+        entries = np.arange(len(columns), dtype=np.int32)
+        flipped = sparse.csr_array((entries, columns, offsets), shape=(len(rows), width)).tocsc()
+        moved = partial(indices, device=device, kind=np.int32)  # Patterns are most of a kept batch's memory.
+        self.by_row = Bags(moved(offsets), moved(columns))
+        self.by_column = Bags(moved(flipped.indptr), moved(flipped.indices))
+        self.column_order = moved(flipped.data)
 
     def sum(self, table: Tensor, weights: Tensor | None = None) -> Tensor:
         return _Sum.apply(self, table, weights)
 
 
-def indices(array: np.ndarray, device: torch.device) -> Tensor:
-    return torch.from_numpy(array.astype(np.int64, copy=False)).to(device, non_blocking=True)
+def indices(array: np.ndarray, device: torch.device, kind: type = np.int64) -> Tensor:
+    return torch.from_numpy(array.astype(kind, copy=False)).to(device, non_blocking=True)
+
+
+def distinct_rows(table: Tensor, rows: Tensor) -> Tensor:
+    return _DistinctRows.apply(table, rows)
+
+
+class _DistinctRows(torch.autograd.Function):
+    """PyTorch's own backward pass for `index_select` allows for repeats, and sorts."""
+
+    @staticmethod
+    def forward(ctx: Any, table: Tensor, rows: Tensor) -> Tensor:
+        ctx.rows, ctx.shape = rows, table.shape
+        return table.index_select(0, rows)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return grad.new_zeros(ctx.shape).index_copy_(0, ctx.rows, grad), None
 
 
 class _Sum(torch.autograd.Function):
@@ -64,7 +84,8 @@ class _Sum(torch.autograd.Function):
         pattern, (table, weights), grad = ctx.pattern, ctx.saved_tensors, grad.contiguous()
         by_table = by_weights = None
         if ctx.needs_input_grad[1]:
-            by_table = pattern.by_column.sum(grad, None if weights is None else weights[pattern.column_order])
+            by_column = None if weights is None else weights.index_select(0, pattern.column_order)
+            by_table = pattern.by_column.sum(grad, by_column)
         if ctx.needs_input_grad[2]:
             by_weights = pattern.by_row.products(grad, table)
         return None, by_table, by_weights
