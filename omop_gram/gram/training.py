@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -49,8 +50,6 @@ class Trainer:
         self.network = network.to(best_device()).eval()
         self._optimiser = Optimiser(self.network, settings)
         self._rows = similar_rows(task.runs.lengths, settings.batch, np.random.default_rng(seed))
-        self._keeps_batches = task.runs.pairs(ancestors).sum() <= _RESIDENT_PAIRS[self.network.device.type]
-        self._resident: dict[int, Loss] = {}
 
     def fit(self, validation: Task, checkpoints: Path | None = None) -> list[Epoch]:
         """Trains until the validation loss stops falling, and leaves the network as it was at its best.
@@ -79,9 +78,7 @@ class Trainer:
         random = np.random.default_rng([self.seed, number])
         with _seeded(int(random.integers(2**62))), tuned_for_training(self.network.device, self.settings.hidden):
             for batch in random.permutation(len(self._rows)).tolist():
-                loss_of = self._resident.get(batch) or self._prepared(self.task, self._rows[batch])
-                if self._keeps_batches:
-                    self._resident[batch] = loss_of
+                loss_of = self._resident[batch] if self._resident else self._prepared(self.task, self._rows[batch])
                 loss = loss_of(self.network)
                 self._optimiser.step(loss)
                 total += loss.detach() * len(self._rows[batch])
@@ -94,6 +91,12 @@ class Trainer:
             batches = ordered_rows(task.runs.lengths)
             total = sum(self._prepared(task, rows)(self.network) * len(rows) for rows in batches)
         return _finite(float(total) / len(task.runs))
+
+    @cached_property
+    def _resident(self) -> list[Loss]:
+        """Every batch, if the device has room."""
+        fits = self.task.runs.pairs(self.ancestors).sum() <= _RESIDENT_PAIRS[self.network.device.type]
+        return [self._prepared(self.task, rows) for rows in self._rows] if fits else []
 
     def _prepared(self, task: Task, rows: np.ndarray) -> Loss:
         return task.loss(Batch(task.runs, self.ancestors, rows, self.network.device))
