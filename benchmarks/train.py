@@ -54,6 +54,7 @@ def main(arguments: list[str]) -> None:
         "baseline_seconds_per_epoch": baseline,
         "times_as_fast": baseline / seconds,
         "seconds_per_later_epoch": later_seconds,
+        "later_times_as_fast": baseline / later_seconds,
         "glove_in_epochs": glove_seconds / seconds,
         "floor_seconds": gru_products(int(task.runs.lengths.sum()), settings),
     }
