@@ -20,8 +20,8 @@ class PackedGru(nn.GRU):
             return self.builtin_states(visits, sizes)
         input_weight, state_weight, input_bias, state_bias = self.parameters()
         gate_bias, candidate_bias = state_bias.split(2 * self.hidden_size)
-        input_bias = input_bias + nn.functional.pad(gate_bias, (0, self.hidden_size))
-        inputs = linear(lowered(visits, low), input_weight, input_bias)
+        bias = input_bias + nn.functional.pad(gate_bias, (0, self.hidden_size))
+        inputs = linear(lowered(visits, low), input_weight, bias)
         return _Recurrence.apply(inputs, state_weight.to(inputs.dtype), candidate_bias.to(inputs.dtype), sizes)
 
     def builtin_states(self, visits: Tensor, sizes: list[int]) -> Tensor:
