@@ -64,6 +64,14 @@ class DuckDB(Database):
             with suppress(duckdb.Error):  # What is in use may not fit any more.
                 self._execute(f"SET memory_limit = '{self._usual}B'")
 
+    def schema_path(self, name: str | None) -> tuple[str, ...]:
+        """As stored, if it exists: DuckDB takes a name in any letter case for the same schema."""
+        path = super().schema_path(name)
+        stored = self._connection.execute(
+            "SELECT catalog_name, schema_name FROM information_schema.schemata"
+        ).fetchall()
+        return next((each for each in stored if ".".join(each).lower() == ".".join(path).lower()), path)
+
     def _execute(self, sql: str) -> None:
         self._connection.execute(sql).fetchall()
 

@@ -7,10 +7,11 @@ from contextlib import closing
 import pyarrow as pa
 import pytest
 
+import omop_gram
 from omop_gram import InputError, OmopGramError, UnreachableError
 from omop_gram.db import Sql, TableName, open_database
 from omop_gram.warehouse.schemas import columns
-from tests.support import sql
+from tests.support import load_rows, sql
 
 SCHEMA = columns(
     text="text", integer="id", number="x", flag="yes", date="day", moment="at", integers="ns", numbers="xs"
@@ -113,3 +114,11 @@ def test_a_query_beside_another_sees_its_snapshot(postgres_dsn, connections):
             assert rows().to_pylist() == [{"n": 1}]
         with db.started(Sql("SELECT 1 AS n FROM pg_sleep(3600)"), schema):
             pass  # Nobody waits for it, so it is cancelled.
+
+
+def test_duckdb_finds_a_results_schema_in_any_letter_case(duckdb_dsn):
+    load_rows(duckdb_dsn, measurement=[{"measurement_id": 1, "measurement_source_value": "K", "value_as_number": 4}])
+    for spelling in ("Results", "RESULTS"):
+        with omop_gram.connect(duckdb_dsn, results_schema=spelling) as warehouse:
+            assert list(omop_gram.extract(warehouse, only="labs").lab_aggregate.code) == ["K"]
+    assert sql(duckdb_dsn, "SELECT COUNT(*) FROM results.lab_aggregate") == [(1,)]
