@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 WIDE = 100  # from this many hidden units on, matrix products outweigh everything else
-SPARE_ROWS = 4  # at least, in bfloat16, where each new shape of a product compiles a kernel
+_ROWS = 128
 
 
 def product_type(device: torch.device, hidden: int) -> torch.dtype | None:
-    """bfloat16 doubles the speed of products on a device that has it. Weights, sums and losses keep their own type."""
+    """bfloat16 doubles the speed of large products on a device that has it. All else stays in the weights' type."""
     if hidden < WIDE:
         return None
     on_gpu = device.type == "cuda"
@@ -41,7 +41,7 @@ def tuned_for_training(device: torch.device, hidden: int) -> Iterator[None]:
         torch.set_float32_matmul_precision("high")
     torch.set_flush_denormal(True)
     gc.disable()  # Steps leave no cycles, but their many views set off full collections.
-    torch.empty(30 << 20, dtype=torch.uint8)  # Once it has freed so much, glibc keeps a step's memory for the next.
+    _keep_freed_memory()
     try:
         with threads_for(hidden):
             yield
@@ -52,9 +52,14 @@ def tuned_for_training(device: torch.device, hidden: int) -> Iterator[None]:
         torch.set_float32_matmul_precision(precision)
 
 
+def _keep_freed_memory() -> None:
+    """glibc hands each step's memory back to the system, unless it has once freed a larger block (up to 32 MB)."""
+    torch.empty(30 << 20, dtype=torch.uint8)
+
+
 def tanh_(values: Tensor) -> Tensor:
     """In place, and without a gradient. On a CPU NumPy's is several times as fast."""
-    if values.is_cuda or values.dtype == torch.bfloat16:
+    if values.is_cuda:
         return values.tanh_()
     array = values.detach().numpy()
     np.tanh(array, out=array)
@@ -73,22 +78,28 @@ class Tanh(torch.autograd.Function):
         return torch.ops.aten.tanh_backward(grad, *ctx.saved_tensors)
 
 
-def linear(values: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """In the type of `values`."""
+def linear(values: Tensor, weight: Tensor, bias: Tensor, low: torch.dtype | None) -> Tensor:
+    """With the products in the type `low`, if one is given."""
+    return lowered_linear(values, weight, bias, low)[: len(values)].to(values.dtype)
+
+
+def lowered_linear(values: Tensor, weight: Tensor, bias: Tensor, low: torch.dtype | None) -> Tensor:
+    """The same, left `lowered`."""
+    values = lowered(values, low)
     return torch.nn.functional.linear(values, weight.to(values.dtype), bias.to(values.dtype))
 
 
 def lowered(values: Tensor, low: torch.dtype | None) -> Tensor:
-    """In the type `low`, if one is given, and then with spare rows of zeros up to a round number."""
-    return values if low in (None, values.dtype) else _Lowered.apply(values, low)
+    """In the type `low`, if one is given, and then with rows of zeros, because each new shape compiles a kernel."""
+    return _Lowered.apply(values, low) if low else values
 
 
 class _Lowered(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, low: torch.dtype) -> Tensor:
-        ctx.rows, ctx.type, least = len(values), values.dtype, len(values) + SPARE_ROWS
-        multiple = max(128, 2 ** least.bit_length() // 16)
-        padded = values.new_empty(least + -least % multiple, values.shape[1], dtype=low)
+        ctx.rows, ctx.type = len(values), values.dtype
+        multiple = max(_ROWS, 2 ** ctx.rows.bit_length() // 16)  # eight shapes from one power of two to the next
+        padded = values.new_empty(ctx.rows + -ctx.rows % multiple, values.shape[1], dtype=low)
         padded[: ctx.rows], padded[ctx.rows :] = values, 0
         return padded
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from omop_gram.gram.arithmetic import Tanh, linear, lowered, product_type
+from omop_gram.gram.arithmetic import Tanh, linear, product_type
 from omop_gram.gram.batches import Batch, Codes
 from omop_gram.gram.gru import PackedGru
 from omop_gram.gram.settings import Settings
@@ -23,7 +23,7 @@ class Attention(nn.Module):
         # tanh(x) is 2 sigmoid(2x) - 1, which is quicker, and the softmax ignores the constant.
         weight = 2 * torch.cat([self.child.weight, self.ancestor.weight])
         bias = 2 * torch.cat([self.child.bias, torch.zeros_like(self.u)])
-        halves = linear(lowered(basic, low), weight, bias)[: len(basic)].to(basic.dtype).view(-1, len(self.u))
+        halves = linear(basic, weight, bias, low).view(-1, len(self.u))
         scores = codes.halves_of_pair.sum(halves).sigmoid_() @ (2 * self.u)
         zeros = scores.new_zeros(codes.count)
         highest = zeros.scatter_reduce(0, codes.pair_code, scores.detach(), "amax", include_self=False)
@@ -51,7 +51,7 @@ class Gram(nn.Module):
         return codes.pairs_of_code.sum(basic, attention), attention
 
     def states(self, batch: Batch, presence: Tensor | None = None) -> Tensor:
-        """(visits and any spare rows, hidden). `presence` scales each visit's codes: its gradient explains them."""
+        """(visits, hidden). `presence` scales each code of each visit, so that its gradient explains the output."""
         visits = Tanh.apply(batch.codes_of_visit.sum(self.represent(batch.codes)[0], presence))
         return self.gru.states(_beside(visits, batch.visit_context), batch.sizes, self._low)
 
@@ -60,12 +60,11 @@ class Gram(nn.Module):
         return self.after(self.states(batch, presence).index_select(0, batch.last), batch.context)
 
     def after(self, states: Tensor, context: Tensor) -> Tensor:
-        return self.output(_beside(self._dropped(states.to(self.basic.dtype)), context))
+        return self.output(_beside(self._dropped(states), context))
 
     def after_each_visit(self, batch: Batch) -> Tensor:
         """Logits (visits, outputs). A history's own context has no place here: it describes the last visit."""
-        states = lowered(self._dropped(self.states(batch)), self._low)
-        return linear(states, self.output.weight, self.output.bias)[: len(batch.visits)].to(self.basic.dtype)
+        return linear(self._dropped(self.states(batch)), self.output.weight, self.output.bias, self._low)
 
     @property
     def _low(self) -> torch.dtype | None:

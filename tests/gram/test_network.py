@@ -91,15 +91,29 @@ def test_next_visit_loss_and_gradients_equal_the_dense_form():
     torch.testing.assert_close(found, loss_and_gradients(model, torch.stack(each).mean()), rtol=1e-6, atol=1e-7)
 
 
-@pytest.mark.parametrize("hidden", [100, 200])
-def test_rounded_products_point_the_same_way(hidden, monkeypatch):
-    task, model = Outcome(histories(30), np.arange(30) % 3 == 0), new_model(settings=replace(SETTINGS, hidden=hidden))
+def rounding_error(task, model, monkeypatch):
     found = {}
     for low in (None, torch.bfloat16):
         monkeypatch.setattr(network, "product_type", lambda *_, low=low: low)
         found[low] = loss_and_gradients(model, sparse_loss(task, model))
-    errors = [(rounded - exact).norm() / exact.norm() for exact, rounded in zip(*found.values(), strict=True)]
-    assert 0 < max(errors) < 0.05
+    return max((rounded - exact).norm() / exact.norm() for exact, rounded in zip(*found.values(), strict=True))
+
+
+@pytest.mark.parametrize("hidden", [100, 200])
+def test_rounded_products_point_the_same_way(hidden, monkeypatch):
+    task, model = Outcome(histories(30), np.arange(30) % 3 == 0), new_model(settings=replace(SETTINGS, hidden=hidden))
+    assert 0 < rounding_error(task, model, monkeypatch) < 0.05
+
+
+@pytest.mark.parametrize("hidden", [100, 200])
+def test_rounded_products_keep_a_long_memory(hidden, monkeypatch):
+    """An update gate of 0.999 is 1 in bfloat16, which would freeze the state."""
+    people = histories(4, shortest=200, longest=200)
+    sequences = replace(people, lengths=people.lengths - 1, context=people.context[:, :0])
+    task = NextVisit(sequences, Ragged.of([[1]] * len(people.visits)), 3)
+    model = new_model(outputs=3, context=0, settings=replace(SETTINGS, hidden=hidden))
+    model.gru.bias_hh_l0.data[hidden : 2 * hidden] += 7
+    assert 0 < rounding_error(task, model, monkeypatch) < 0.05
 
 
 def test_scoring_is_never_rounded():
