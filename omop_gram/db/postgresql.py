@@ -123,8 +123,13 @@ class PostgreSQL(Database):
             with self._explained():
                 ((snapshot,),) = self._connection.execute("SELECT pg_export_snapshot()").fetchall()
             rows = thread.submit(other._query_in, snapshot, query, schema)
+
+            def result() -> pa.Table:
+                # It may have met a lock that this connection, which holds its own already, need not wait for.
+                return self.query(query, schema) if isinstance(rows.exception(), UnreachableError) else rows.result()
+
             try:
-                yield rows.result
+                yield result
             finally:
                 while not rows.done():
                     with suppress(psycopg.Error):
@@ -140,7 +145,7 @@ class PostgreSQL(Database):
 
     @contextmanager
     def few_groups(self) -> Iterator[None]:
-        """Its time goes into each row's expressions, so from about two million rows it pays to compile them well."""
+        """It hashes them. Most time then goes into each row's expressions, which are compiled from two million rows."""
         with self.transaction():
             self._execute("SET LOCAL enable_sort = off; SET LOCAL jit = DEFAULT")
             self._execute("SET LOCAL jit_inline_above_cost = 100000; SET LOCAL jit_optimize_above_cost = 100000")

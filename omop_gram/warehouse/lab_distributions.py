@@ -20,13 +20,13 @@ _BOTH = pa.unify_schemas([_DISTRIBUTION, _DISTINCT_COUNT])
 
 
 def distributions(db: Database, lab_result: Sql, counted: pd.DataFrame) -> pd.DataFrame:
-    """By `test_key`. `counted` has the `n_results` of each `test_key` and `code`, from the same snapshot."""
+    """By `test_key`. `counted` has the `n_results` of each `test_key` and `code_key`, from the same snapshot."""
     given = {"lab_result": lab_result, "percentiles": PERCENTILES, "bins": BINS}
     if not db.longest_array:
         return _all_at_once(db, **given)
     is_large = counted.groupby("test_key").n_results.transform("sum") > db.longest_array
     large = sorted(set(counted.test_key[is_large]))
-    found = _one_at_a_time(db, _middle_code(counted[~is_large]), without=large, **given)
+    found = _one_at_a_time(db, _middle_code_key(counted[~is_large]), without=large, **given)
     return pd.concat([found, _all_at_once(db, only=large, **given)]) if large else found
 
 
@@ -37,7 +37,7 @@ def _all_at_once(db: Database, **given: object) -> pd.DataFrame:
     return _with_bins(shapes).join(distinct.to_pandas().set_index("test_key"))
 
 
-def _one_at_a_time(db: Database, middle: str, **given: object) -> pd.DataFrame:
+def _one_at_a_time(db: Database, middle: int, **given: object) -> pd.DataFrame:
     """In two halves side by side, because all that follows a query's sort uses only one core."""
     template = "common/labs/one_test_at_a_time"
     with db.started(db.render(template, after=middle, **given), _BOTH) as second_half:
@@ -45,11 +45,10 @@ def _one_at_a_time(db: Database, middle: str, **given: object) -> pd.DataFrame:
     return _with_bins(pa.concat_tables(halves))
 
 
-def _middle_code(counted: pd.DataFrame) -> str:
-    """The code that splits the work most nearly in half. A test's bins add to its results."""
-    work = counted.groupby("code").n_results.sum()
-    work += work.clip(upper=BINS)
-    return (work.cumsum() - work.sum() / 2).abs().idxmin() if len(work) else ""
+def _middle_code_key(counted: pd.DataFrame) -> int:
+    """The one that splits the exact results most nearly in half."""
+    sizes = counted.groupby("code_key").n_results.sum()
+    return int((sizes.cumsum() - sizes.sum() / 2).abs().idxmin()) if len(sizes) else 0
 
 
 def _with_bins(shapes: pa.Table) -> pd.DataFrame:

@@ -29,7 +29,7 @@ _KINDS = ["n_results", "n_censored", "n_sentinels", "n_text", "n_empty"]
 _OF_EXACT = ["n_timed", "n_day", "n_below", "n_above"]
 _RESULT_COUNT = columns(
     text="source code unit",
-    integer=f"test_key concept_id kind n_rows {' '.join(_OF_EXACT)} checksum",
+    integer=f"test_key code_key concept_id kind n_rows {' '.join(_OF_EXACT)} checksum",
     number="range_low range_high",
 )
 _PANEL = columns(integer="test_key other_key n_together", number="share")

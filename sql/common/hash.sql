@@ -1,6 +1,6 @@
 {# 64-bit hashes of columns, for which SQL has no standard. #}
 
-{# Of texts that are never null. It tells `g/L` from `G/L` even where the collation does not. #}
+{# Of texts that are never null. On SQL Server it tells `g/L` from `G/L` even where the collation does not. #}
 {% macro of_texts(columns) %}
 {% if engine == "postgresql" %}
 {% for column in columns %}hashtextextended({{ column | name }}, {% endfor %}0{% for column in columns %}){% endfor %}

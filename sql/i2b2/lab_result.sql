@@ -1,4 +1,4 @@
--- One row per fact with a value. Modifier rows repeat a fact, so they are no results.
+-- One row per fact with a value, in the columns of omop/lab_result. Modifier rows repeat a fact, so they are no results.
 {% from "i2b2/prefix.sql" import prefix %}
 {% from "common/labs/rules.sql" import or_empty with context %}
 SELECT

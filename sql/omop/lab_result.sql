@@ -1,4 +1,4 @@
--- One row per lab result.
+-- One row per lab result. `value` has its stored type, which may be NUMERIC: cast it before calculating.
 {% import "omop/lab_key.sql" as key %}
 {% from "common/labs/rules.sql" import or_empty with context %}
 SELECT

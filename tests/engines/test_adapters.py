@@ -1,7 +1,9 @@
 """What every adapter promises, and how DSNs are read."""
 
 import datetime as dt
+import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pyarrow as pa
@@ -114,6 +116,27 @@ def test_a_query_beside_another_sees_its_snapshot(postgres_dsn, connections):
             assert rows().to_pylist() == [{"n": 1}]
         with db.started(Sql("SELECT 1 AS n FROM pg_sleep(3600)"), schema):
             pass  # Nobody waits for it, so it is cancelled.
+
+
+def test_a_query_beside_another_does_not_fail_behind_a_waiting_lock(postgres_dsn, monkeypatch):
+    monkeypatch.setattr("omop_gram.db.postgresql.LOCK_WAIT", "100ms")
+    sql(postgres_dsn, "CREATE TABLE t AS SELECT 1 AS n")
+    total, waiting = Sql("SELECT SUM(n) AS n FROM t"), Sql("SELECT COUNT(*) AS n FROM pg_locks WHERE NOT granted")
+    with closing(open_database(postgres_dsn)) as db, ThreadPoolExecutor(1) as etl, db.transaction(snapshot=True):
+        db.count(total)
+        etl.submit(sql, postgres_dsn, "TRUNCATE t")
+        while not db.count(waiting):
+            time.sleep(0.01)
+        with db.started(total, columns(integer="n")) as rows:
+            assert rows().to_pylist() == [{"n": 1}]
+
+
+def test_postgresql_compiles_only_a_query_of_few_groups(postgres_dsn):
+    compiles = Sql("SELECT COUNT(*) AS n WHERE current_setting('jit') = 'on'")
+    with closing(open_database(postgres_dsn)) as db, db.transaction():
+        with db.few_groups():
+            assert db.count(compiles)
+        assert not db.count(compiles)
 
 
 def test_duckdb_finds_a_results_schema_in_any_letter_case(duckdb_dsn):

@@ -135,6 +135,26 @@ def test_day_counts_are_missing_where_no_time_was_recorded(dsn, day):
     assert list(labs.loc["timed", ["n_day", "n_night"]]) == [2, 2]
 
 
+def test_postgresql_reads_times_with_a_zone_by_the_local_clock(postgres_dsn):
+    times = ["00:00:00", "07:59:59", "08:00:00", "19:59:59", "20:00:00"]
+    moments = [f"2020-{month}-01 {time}" for month in ("01", "07") for time in times]
+    load_results(postgres_dsn, *(results("K", [1], measurement_datetime=moment) for moment in moments))
+    in_new_york = postgres_dsn + "?options=-ctimezone%3DAmerica/New_York"
+    sql(in_new_york, "ALTER TABLE measurement ALTER measurement_datetime TYPE TIMESTAMPTZ")
+    assert list(extracted(in_new_york)[0].loc["K", ["n_day", "n_night"]]) == [4, 4]
+
+
+def test_postgresql_keeps_spellings_together_that_its_collation_takes_for_one(postgres_dsn):
+    load_results(postgres_dsn, results("GLU", [1, 2]), results("glu", [3, 6]), results("K", [4]))
+    sql(
+        postgres_dsn,
+        "CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);"
+        "ALTER TABLE measurement ALTER measurement_source_value TYPE VARCHAR COLLATE any_case",
+    )
+    labs = extracted(postgres_dsn)[0]
+    assert sorted(labs[["n_results", "n_outliers", "mean"]].to_numpy().tolist()) == [[1, 0, 4], [4, 0, 3]]
+
+
 @pytest.mark.pitfall(12, 23)
 def test_i2b2_values_come_from_lab_facts_without_a_modifier(dsn):
     fact = {"patient_num": 1, "concept_cd": "LAB:K", "modifier_cd": "@", "valtype_cd": "N", "tval_char": "E"}
@@ -203,6 +223,7 @@ def test_only_aggregates_leave_the_database(dsn, monkeypatch):
 def test_aggregates_are_computed_again_only_after_a_change(dsn, number, caplog):
     changes = [
         "value_as_number = 4.5",
+        "value_as_number = -4.5",
         "value_as_number = 0",
         "person_id = 2",
         "visit_occurrence_id = 3",

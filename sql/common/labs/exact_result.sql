@@ -1,4 +1,5 @@
--- One row per exact result, of all tests or of some: `only` these keys, all `without` those, codes `up_to` or `after` one.
+-- One row per exact result, of all tests or some: `only` or `without` these `test_key`s; `up_to` or `after` a `code_key`.
+{% from "common/hash.sql" import of_texts with context %}
 {% from "common/labs/rules.sql" import is_exact, test_key with context %}
 SELECT {{ test_key() }} AS test_key, person_id, visit_id, CAST(value AS DOUBLE PRECISION) AS value
 FROM (
@@ -12,7 +13,7 @@ WHERE {{ is_exact() }}
   AND {{ test_key() }} NOT IN ({{ without }})
 {% endif %}
 {% if up_to is defined %}
-  AND code COLLATE "C" <= {{ up_to }}
+  AND {{ of_texts(["code"]) }} <= {{ up_to }}
 {% elif after is defined %}
-  AND code COLLATE "C" > {{ after }}
+  AND {{ of_texts(["code"]) }} > {{ after }}
 {% endif %}

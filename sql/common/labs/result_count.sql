@@ -1,21 +1,26 @@
 -- One row per test, mapped concept and normal range: how many results of each kind, and their checksum.
 {% from "common/labs/rules.sql" import is_exact, test_key with context %}
-{% from "common/hash.sql" import checksum with context %}
-{% macro latest(time) %}DATE_BIN('1 day', taken_at, CAST({{ "0001-01-01 " + time }} AS TIMESTAMP)){% endmacro %}
-SELECT {{ test_key() }} AS test_key, source, code, unit, concept_id, range_low, range_high, kind,
+{% from "common/hash.sql" import checksum, of_texts with context %}
+{% set moment %}CAST(taken_at AS TIMESTAMP){% endset %}
+{# When the clock last showed a time. By day, 08:00 is more recent than 20:00. #}
+{% macro latest(time) %}DATE_BIN('1 day', {{ moment }}, CAST({{ "0001-01-01 " + time }} AS TIMESTAMP)){% endmacro %}
+SELECT {{ test_key() }} AS test_key, {{ of_texts(["code"]) }} AS code_key,
+       source, code, unit, concept_id, range_low, range_high, kind,
        COUNT(*) AS n_rows,
        SUM(is_below) AS n_below,
        SUM(is_above) AS n_above,
 {% if engine == "postgresql" %}
-       -- As below, in half the time: no moment is turned into a calendar date, and no row is built for its hash.
-       COUNT(*) FILTER (WHERE taken_at <> {{ latest("00:00") }}) AS n_timed,
+       {# Half the time of the common form: no moment is turned into a calendar date, and no row is built for its hash. #}
+       COUNT(*) FILTER (WHERE {{ moment }} <> {{ latest("00:00") }}) AS n_timed,
        COUNT(*) FILTER (WHERE {{ latest("08:00") }} > {{ latest("20:00") }}) AS n_day,
        SUM(hashint8(
            hashint8extended(COALESCE(person_id, -2147483647),
            hashint8extended(COALESCE(visit_id, -2147483647),
            timestamp_hash_extended(COALESCE(CAST(taken_on AS TIMESTAMP), '-infinity'),
-           timestamp_hash_extended(COALESCE(taken_at, '-infinity'),
-           CASE WHEN pg_typeof(value) = pg_typeof(0.0) THEN hash_numeric_extended(COALESCE(CAST(value AS NUMERIC), 'NaN'), 0)
+           timestamp_hash_extended(COALESCE({{ moment }}, '-infinity'),
+           {# NUMERIC is slow to cast, and its own hash ignores the sign. #}
+           CASE WHEN pg_typeof(value) = pg_typeof(CAST(0 AS NUMERIC)) AND value > 0
+                THEN hash_numeric_extended(CAST(value AS NUMERIC), 0)
                 ELSE hashfloat8extended(COALESCE(CAST(value AS DOUBLE PRECISION), 'NaN'), 0) END))))
        )) AS checksum
 {% else %}
@@ -35,3 +40,5 @@ FROM (
     ) AS r
 ) AS result
 GROUP BY source, code, unit, concept_id, range_low, range_high, kind
+{# Elsewhere a collation may take `g/L` for `G/L` while the key does not. #}
+{% if engine != "postgresql" %}, {{ test_key() }}{% endif %}
