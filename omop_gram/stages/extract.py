@@ -146,7 +146,7 @@ def _extract_labs(source: LabResults, *, force: bool) -> pd.DataFrame:
                 labs, counts = source.aggregate()
             run.replace(ROW_COUNT, counts.assign(part="labs"), part="labs")
             freshness.record(run, "labs", source.fingerprint)
-        named = described(warehouse, labs, results.read(LAB_DICTIONARY))
+        named = described(warehouse, labs, source.names, results.read(LAB_DICTIONARY))
         if not (is_fresh and LAB_AGGREGATE.arrow(named).equals(LAB_AGGREGATE.arrow(labs))):
             run.replace(LAB_AGGREGATE, named)
     return named

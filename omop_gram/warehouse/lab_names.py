@@ -11,6 +11,7 @@ from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.schemas import columns
 
 _NAME = columns(text="code name")
+_SOURCE_NAME = columns(text="source code name")
 
 
 def read_dictionary(path: str | Path) -> pd.DataFrame:
@@ -23,10 +24,16 @@ def read_dictionary(path: str | Path) -> pd.DataFrame:
     return rows.sort_values("code", ignore_index=True)
 
 
-def described(warehouse: Warehouse, labs: pd.DataFrame, dictionary: pd.DataFrame) -> pd.DataFrame:
-    """Adds `name`, `specimen` and `loinc`. The dictionary's names come before the warehouse's."""
+def source_names(warehouse: Warehouse) -> pd.DataFrame:
+    """The `source` and `name` of each `code` whose results have a source concept."""
+    has_concepts = warehouse.layout == "omop" and warehouse.has("concept")
+    return (warehouse.query("omop/lab_name", _SOURCE_NAME) if has_concepts else _SOURCE_NAME.empty_table()).to_pandas()
+
+
+def described(warehouse: Warehouse, labs: pd.DataFrame, own: pd.DataFrame, dictionary: pd.DataFrame) -> pd.DataFrame:
+    """Adds `name`, `specimen` and `loinc`. The dictionary's names come before the `source_names`, `own`."""
     in_i2b2 = warehouse.layout == "i2b2"
-    names, loincs = (_from_paths if in_i2b2 else _from_vocabulary)(warehouse, labs)
+    names, loincs = _from_paths(warehouse, labs) if in_i2b2 else _from_vocabulary(warehouse, labs, own)
     entries = dictionary.set_index("code").replace("", None)
     codes = labs.code.str.strip()
     if in_i2b2:  # A laboratory's own dictionary knows nothing of i2b2's prefixes.
@@ -36,12 +43,9 @@ def described(warehouse: Warehouse, labs: pd.DataFrame, dictionary: pd.DataFrame
     )
 
 
-def _from_vocabulary(warehouse: Warehouse, labs: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
-    names = pd.Series(None, labs.index, dtype=object)
-    if (labs.source != "").any():
-        own = warehouse.query("omop/lab_name", columns(text="source code name"), sources=sorted(set(labs.source)))
-        own = own.to_pandas().sort_values("name")
-        names = labs[["source", "code"]].merge(own.drop_duplicates(["source", "code"]), how="left").name.astype(object)
+def _from_vocabulary(warehouse: Warehouse, labs: pd.DataFrame, own: pd.DataFrame) -> tuple[pd.Series, pd.Series]:
+    own = own.sort_values("name").drop_duplicates(["source", "code"])
+    names = labs[["source", "code"]].merge(own, how="left").name.astype(object).set_axis(labs.index)
     local = warehouse.query("omop/local_code_name", _NAME).to_pandas().set_index("code").name
     targets = terminology.concepts(warehouse, labs.concept_id.dropna().tolist())
     loincs = targets.concept_code[targets.vocabulary_id == "LOINC"]

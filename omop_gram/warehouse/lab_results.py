@@ -13,6 +13,7 @@ from omop_gram.settings import prefixes
 from omop_gram.warehouse import freshness
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.lab_distributions import distributions
+from omop_gram.warehouse.lab_names import source_names
 from omop_gram.warehouse.results import as_frame
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.staged import LAB_PANEL, PERCENTILE_COLUMNS
@@ -40,11 +41,9 @@ class LabResults:
         warehouse.require(*NEEDS[warehouse.layout])
         self.warehouse = warehouse
         self.source_table = NEEDS[warehouse.layout][0]
-        self.issuers: list[str] = []
-        if warehouse.layout == "omop" and warehouse.has("concept"):
-            found = warehouse.query("omop/lab_issuer", columns(text="vocabulary_id"))
-            self.issuers = sorted(found["vocabulary_id"].drop_null().to_pylist())
-        self.rows = warehouse.render(f"{warehouse.layout}/lab_result", issuers=self.issuers)
+        self.names = source_names(warehouse)
+        issuers = sorted(set(self.names.source.dropna()))
+        self.rows = warehouse.render(f"{warehouse.layout}/lab_result", issuers=issuers)
 
     @property
     def fingerprint(self) -> str:
@@ -55,7 +54,7 @@ class LabResults:
         with self.warehouse.db.transaction(snapshot=True):
             self.__dict__.pop("_counted", None)  # Counts from before the snapshot might not add up with the rest.
             counted = self._counted
-            of_exact = distributions(self.warehouse.db, self.rows, counted)
+            of_exact = distributions(self.warehouse, self.rows, counted)
         reasons = self._reasons_to_leave_out(counted)
         labs = _totals(counted[reasons.isna()]).join(of_exact)
         whole = ["n_patients", "n_visits", "n_kept"]

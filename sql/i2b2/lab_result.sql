@@ -12,6 +12,7 @@ SELECT
     start_date AS taken_at,
     CASE WHEN COALESCE(valtype_cd, 'N') = 'N' THEN nval_num END AS value,
     CASE WHEN valtype_cd = 'T' THEN CASE WHEN SUBSTRING(LTRIM(tval_char), 1, 1) IN ('<', '>') THEN 1 ELSE 0 END
+         WHEN tval_char = 'E' THEN 0  -- Nearly all, which spares them the next line's work.
          WHEN UPPER(TRIM(COALESCE(tval_char, ''))) IN ('', 'E', 'EQ', '=', '@') THEN 0
          ELSE 1 END AS is_censored,
     CASE WHEN valtype_cd = 'T' AND tval_char <> '' THEN 1 ELSE 0 END AS has_text,

@@ -1,14 +1,16 @@
 {% from "common/hash.sql" import of_texts with context %}
 
 {# A number for each source, code and unit: engines sort and group it several times as fast as three texts. #}
-{% macro test_key() %}{{ of_texts(["code", "unit", "source"]) }}{% endmacro %}
+{# In i2b2 the source is a part of the code. #}
+{% macro test_key() %}{{ of_texts(["code", "unit"] if layout == "i2b2" else ["code", "unit", "source"]) }}{% endmacro %}
 
 {# The text, or '' for null. DuckDB runs a function once per distinct text, but COALESCE once per row. #}
 {% macro or_empty(column) %}{% if engine == "duckdb" %}CONCAT{% else %}COALESCE{% endif %}({{ column | name }}, ''){% endmacro %}
 
 {# Not censored, finite, and no stand-in for "none", such as 9999999 or -999. #}
 {% macro is_exact() %}
-(is_censored = 0 AND (
+{# For `= 0`, PostgreSQL would expect one row in 200. #}
+(is_censored <> 1 AND (
     (value > -999 AND value < 99999)
     OR (ABS(value) < 1e30 AND value NOT IN (-999, -9999)
         AND FLOOR(ABS(value)) NOT IN (99999, 999999, 9999999, 99999999, 999999999, 9999999999))
