@@ -1,5 +1,7 @@
 """The command line: each command parses its options, calls one stage and prints its summary."""
 
+import atexit
+import gc
 import json
 import re
 
@@ -25,6 +27,9 @@ class _Commands(click.Group):
 @click.version_option(package_name="omop-gram")
 def main() -> None:
     """Map lab codes to LOINC and predict heart failure, on an OMOP or i2b2 warehouse."""
+    # Collecting garbage among pandas's and torch's modules, as they load and at the end, is 0.3 s of every command.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
 
 
 for command in [*warehouse.COMMANDS, *labs.COMMANDS, *prediction.COMMANDS, *job.COMMANDS]:

@@ -5,8 +5,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from omop_gram.db import Database, Sql
-from omop_gram.warehouse.connection import Warehouse
+from omop_gram.db import Database
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.staged import PERCENTILE_COLUMNS, PERCENTILES
 
@@ -20,10 +19,9 @@ _DISTRIBUTION = columns(
 _BOTH = pa.unify_schemas([_DISTRIBUTION, _DISTINCT_COUNT])
 
 
-def distributions(warehouse: Warehouse, lab_result: Sql, counted: pd.DataFrame) -> pd.DataFrame:
+def distributions(db: Database, counted: pd.DataFrame, **given: object) -> pd.DataFrame:
     """By `test_key`. `counted` has the `n_results` of each `test_key` and `code_key`, from the same snapshot."""
-    db = warehouse.db
-    given = {"layout": warehouse.layout, "lab_result": lab_result, "percentiles": PERCENTILES, "bins": BINS}
+    given |= {"percentiles": PERCENTILES, "bins": BINS}
     if not db.longest_array:
         return _all_at_once(db, **given)
     is_large = counted.groupby("test_key").n_results.transform("sum") > db.longest_array

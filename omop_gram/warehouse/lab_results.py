@@ -43,7 +43,8 @@ class LabResults:
         self.source_table = NEEDS[warehouse.layout][0]
         self.names = source_names(warehouse)
         issuers = sorted(set(self.names.source.dropna()))
-        self.rows = warehouse.render(f"{warehouse.layout}/lab_result", issuers=issuers)
+        rows = warehouse.render(f"{warehouse.layout}/lab_result", issuers=issuers)
+        self._given = {"lab_result": rows, "issuers": issuers}
 
     @property
     def fingerprint(self) -> str:
@@ -54,7 +55,7 @@ class LabResults:
         with self.warehouse.db.transaction(snapshot=True):
             self.__dict__.pop("_counted", None)  # Counts from before the snapshot might not add up with the rest.
             counted = self._counted
-            of_exact = distributions(self.warehouse, self.rows, counted)
+            of_exact = distributions(self.warehouse.db, counted, **self._given)
         reasons = self._reasons_to_leave_out(counted)
         labs = _totals(counted[reasons.isna()]).join(of_exact)
         whole = ["n_patients", "n_visits", "n_kept"]
@@ -90,7 +91,7 @@ class LabResults:
 
     def query(self, name: str, schema: pa.Schema, **parameters: object) -> pa.Table:
         with self.warehouse.db.roomy():
-            return self.warehouse.query(f"common/labs/{name}", schema, lab_result=self.rows, **parameters)
+            return self.warehouse.query(f"common/labs/{name}", schema, **self._given, **parameters)
 
     def _reasons_to_leave_out(self, counted: pd.DataFrame) -> pd.Series:
         reasons = pd.Series(None, counted.index, dtype=object)

@@ -83,7 +83,7 @@ def test_every_statement_keeps_to_each_dialect(generic_dsn, layout, monkeypatch)
 
 def test_sql_server_counts_by_the_key_that_tells_letter_cases_apart():
     kinds = ["n_results", "n_censored", "n_sentinels", "n_text", "n_empty"]
-    given = {"engine": "mssql", "layout": "omop", "lab_result": Sql("SELECT 1"), "kinds": kinds}
+    given = {"engine": "mssql", "issuers": ["A"], "lab_result": Sql("SELECT 1"), "kinds": kinds}
     counts = templates.render("common/labs/result_count", **given)
     query = dialects.parsed(str(counts))
     assert query.selects[0].alias == "test_key"

@@ -1,11 +1,14 @@
 -- One row per test, mapped concept and normal range: how many results of each kind, and their checksum.
 {% from "common/labs/rules.sql" import is_exact, test_key with context %}
 {% from "common/hash.sql" import checksum, of_texts with context %}
+{% from "i2b2/prefix.sql" import prefix %}
 {% set moment %}CAST(taken_at AS TIMESTAMP){% endset %}
 {# When the clock last showed a time. By day, 08:00 is more recent than 20:00. #}
 {% macro latest(time) %}DATE_BIN('1 day', {{ moment }}, CAST({{ "0001-01-01 " + time }} AS TIMESTAMP)){% endmacro %}
 SELECT {{ test_key() }} AS test_key, {{ of_texts(["code"]) }} AS code_key,
-       source, code, unit, concept_id, range_low, range_high, kind,
+       {# A source that follows from the code is worked out once a group. #}
+       {%+ if issuers %}source{% elif layout == "i2b2" %}{{ prefix("code") }}{% else %}CAST('' AS VARCHAR){% endif %} AS source,
+       code, unit, concept_id, range_low, range_high, kind,
        COUNT(*) AS n_rows,
        SUM(is_below) AS n_below,
        SUM(is_above) AS n_above,
@@ -39,6 +42,6 @@ FROM (
 {{ lab_result }}
     ) AS r
 ) AS result
-GROUP BY source, code, unit, concept_id, range_low, range_high, kind
+GROUP BY {% if issuers %}source, {% endif %}code, unit, concept_id, range_low, range_high, kind
 {# Elsewhere a collation may take `g/L` for `G/L` while the key does not. #}
 {% if engine != "postgresql" %}, {{ test_key() }}{% endif %}

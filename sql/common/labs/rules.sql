@@ -1,8 +1,8 @@
 {% from "common/hash.sql" import of_texts with context %}
 
 {# A number for each source, code and unit: engines sort and group it several times as fast as three texts. #}
-{# In i2b2 the source is a part of the code. #}
-{% macro test_key() %}{{ of_texts(["code", "unit"] if layout == "i2b2" else ["code", "unit", "source"]) }}{% endmacro %}
+{# Without `issuers`, the source is empty or a part of the code. #}
+{% macro test_key() %}{{ of_texts(["code", "unit", "source"] if issuers else ["code", "unit"]) }}{% endmacro %}
 
 {# The text, or '' for null. DuckDB runs a function once per distinct text, but COALESCE once per row. #}
 {% macro or_empty(column) %}{% if engine == "duckdb" %}CONCAT{% else %}COALESCE{% endif %}({{ column | name }}, ''){% endmacro %}
