@@ -70,7 +70,8 @@ class DuckDB(Database):
         stored = self._connection.execute(
             "SELECT catalog_name, schema_name FROM information_schema.schemata"
         ).fetchall()
-        return next((each for each in stored if ".".join(each).lower() == ".".join(path).lower()), path)
+        by_folded = {".".join(each).encode().lower(): each for each in stored}  # It folds ASCII letters only.
+        return by_folded.get(".".join(path).encode().lower(), path)
 
     def _execute(self, sql: str) -> None:
         self._connection.execute(sql).fetchall()

@@ -30,7 +30,7 @@ WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY(
 class PostgreSQL(Database):
     engine = "postgresql"
     takes_scripts = True
-    longest_array = 8_000_000  # Each number takes 17 bytes of the server's memory, whatever `work_mem` is.
+    longest_array = 8_000_000  # Each number takes about 20 bytes of the server's memory, whatever `work_mem` is.
 
     def __init__(self, url: sqlalchemy.URL) -> None:
         self.location = f"PostgreSQL database {url.database or ''}".strip()

@@ -1,10 +1,10 @@
 -- One row per fact with a value, in the columns of omop/lab_result. Modifier rows repeat a fact, so they are no results.
 {% from "i2b2/prefix.sql" import prefix %}
-{% from "common/labs/rules.sql" import or_empty with context %}
+{% from "common/labs/rules.sql" import as_spelled, or_empty with context %}
 SELECT
     {{ prefix("concept_cd") }} AS source,
-    concept_cd AS code,
-    {{ or_empty("units_cd") }} AS unit,
+    concept_cd{{ as_spelled() }} AS code,
+    {{ or_empty("units_cd") }}{{ as_spelled() }} AS unit,
     CAST(0 AS BIGINT) AS concept_id,
     patient_num AS person_id,
     encounter_num AS visit_id,

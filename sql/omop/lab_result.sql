@@ -1,10 +1,10 @@
 -- One row per lab result. `value` has its stored type, which may be NUMERIC: cast it before calculating.
 {% import "omop/lab_key.sql" as key %}
-{% from "common/labs/rules.sql" import or_empty with context %}
+{% from "common/labs/rules.sql" import as_spelled, or_empty with context %}
 SELECT
     {% if issuers %}{{ key.source() }}{% else %}CAST('' AS VARCHAR){% endif %} AS source,
-    {{ key.code() }} AS code,
-    {{ or_empty("unit_source_value") }} AS unit,
+    {{ key.code() }}{{ as_spelled() }} AS code,
+    {{ or_empty("unit_source_value") }}{{ as_spelled() }} AS unit,
     m.measurement_concept_id AS concept_id,
     m.person_id,
     m.visit_occurrence_id AS visit_id,

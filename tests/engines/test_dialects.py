@@ -72,12 +72,18 @@ def test_every_statement_keeps_to_each_dialect(generic_dsn, layout, monkeypatch)
             sent[render(db, statement, **short)] = statement, short
         return render(db, statement, **parameters)
 
+    def rendered_for(engine, statement, parameters):
+        """With the statements inside it."""
+        inner = {name: sent[part] for name, part in parameters.items() if isinstance(part, Sql) and part in sent}
+        again = {name: rendered_for(engine, *part) for name, part in inner.items()}
+        return templates.render(statement, engine=engine, **parameters | again)
+
     monkeypatch.setattr(Generic, "render", watched)
     getattr(specs, layout)(generic_dsn)
     assert len({statement for statement, _ in sent.values()}) > 25
     for engine in WORDS:
         for statement, parameters in sent.values():
-            sql = dialects.translated(str(templates.render(statement, engine=engine, **parameters)), engine)
+            sql = dialects.translated(str(rendered_for(engine, statement, parameters)), engine)
             assert not faults(sql, engine), (engine, statement, sql)
 
 

@@ -144,15 +144,17 @@ def test_postgresql_reads_times_with_a_zone_by_the_local_clock(postgres_dsn):
     assert list(extracted(in_new_york)[0].loc["K", ["n_day", "n_night"]]) == [4, 4]
 
 
-def test_postgresql_keeps_spellings_together_that_its_collation_takes_for_one(postgres_dsn):
-    load_results(postgres_dsn, results("GLU", [1, 2]), results("glu", [3, 6]), results("K", [4]))
-    sql(
-        postgres_dsn,
-        "CREATE COLLATION any_case (provider = icu, locale = 'und-u-ks-level2', deterministic = false);"
-        "ALTER TABLE measurement ALTER measurement_source_value TYPE VARCHAR COLLATE any_case",
-    )
-    labs = extracted(postgres_dsn)[0]
-    assert sorted(labs[["n_results", "n_outliers", "mean"]].to_numpy().tolist()) == [[1, 0, 4], [4, 0, 3]]
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+def test_spellings_stay_apart_where_columns_ignore_case(dsn, engine):
+    grams, giga = {"unit_source_value": "g/L"}, {"unit_source_value": "G/L"}
+    load_results(dsn, results("PLT", [1, 2], **grams), results("PLT", [200], **giga), results("plt", [4], **grams))
+    if engine == "postgres":
+        sql(dsn, "CREATE COLLATION nocase (provider = icu, locale = 'und-u-ks-level2', deterministic = false)")
+    for column in ("measurement_source_value", "unit_source_value"):
+        sql(dsn, f"ALTER TABLE measurement ALTER {column} TYPE VARCHAR COLLATE nocase")
+    assert sql(dsn, "SELECT COUNT(*) FROM measurement WHERE unit_source_value = 'g/l'") == [(4,)]
+    labs = extracted(dsn)[0].set_index("unit", append=True)
+    assert labs["mean"].to_dict() == {("PLT", "G/L"): 200, ("PLT", "g/L"): 1.5, ("plt", "g/L"): 4}
 
 
 @pytest.mark.pitfall(12, 23)

@@ -43,5 +43,5 @@ FROM (
     ) AS r
 ) AS result
 GROUP BY {% if issuers %}source, {% endif %}code, unit, concept_id, range_low, range_high, kind
-{# Elsewhere a collation may take `g/L` for `G/L` while the key does not. #}
-{% if engine != "postgresql" %}, {{ test_key() }}{% endif %}
+{# Its collation may take `g/L` for `G/L`, which the key does not. #}
+{% if engine == "mssql" %}, {{ test_key() }}{% endif %}

@@ -7,6 +7,9 @@
 {# The text, or '' for null. DuckDB runs a function once per distinct text, but COALESCE once per row. #}
 {% macro or_empty(column) %}{% if engine == "duckdb" %}CONCAT{% else %}COALESCE{% endif %}({{ column | name }}, ''){% endmacro %}
 
+{# After a text, so that `g/L` is not `G/L` even if its column ignores case. #}
+{% macro as_spelled() %}{% if engine in ("duckdb", "postgresql") %} COLLATE "C"{% endif %}{% endmacro %}
+
 {# Not censored, finite, and no stand-in for "none", such as 9999999 or -999. #}
 {% macro is_exact() %}
 {# For `= 0`, PostgreSQL would expect one row in 200. #}
