@@ -1,5 +1,5 @@
 -- One row per test, mapped concept and normal range: how many results of each kind, and their checksum.
-{% from "common/labs/rules.sql" import is_exact, test_key with context %}
+{% from "common/labs/rules.sql" import as_spelled, is_exact, test_key with context %}
 {% from "common/hash.sql" import checksum, of_texts with context %}
 {% from "i2b2/prefix.sql" import prefix %}
 {% set moment %}CAST(taken_at AS TIMESTAMP){% endset %}
@@ -43,5 +43,5 @@ FROM (
     ) AS r
 ) AS result
 GROUP BY {% if issuers %}source, {% endif %}code, unit, concept_id, range_low, range_high, kind
-{# Its collation may take `g/L` for `G/L`, which the key does not. #}
-{% if engine == "mssql" %}, {{ test_key() }}{% endif %}
+{# Where texts keep their collation, it may take `g/L` for `G/L` while the key does not. #}
+{% if not as_spelled() %}, {{ test_key() }}{% endif %}
