@@ -3,26 +3,39 @@
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from omop_gram.db import Database, TableName
+from omop_gram.db import Database, Sql, TableName
 from omop_gram.errors import InputError, OmopGramError
 from omop_gram.warehouse.run_record import RUN_COLUMNS, RunRecord, now
 
-__all__ = ["RUN", "ResultTable", "Results", "Run", "as_frame", "now"]
+__all__ = ["RUN", "Migration", "ResultTable", "Results", "Run", "as_frame", "now"]
 
-T = TypeVar("T")
-Output: TypeAlias = pd.DataFrame | pa.Table | TableName
+type Output = pd.DataFrame | pa.Table | TableName
+
+
+@dataclass(frozen=True)
+class Migration:
+    """From one format of a table to the next: the new columns, each with its value in the rows that were there."""
+
+    added: Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class ResultTable:
     name: str
     schema: pa.Schema
-    format_version: int = 1
+    migrations: tuple[Migration, ...] = field(default=(), compare=False)
+
+    @property
+    def format_version(self) -> int:
+        return 1 + len(self.migrations)
+
+    def added_since(self, version: int) -> dict[str, Any]:
+        return {name: value for step in self.migrations[version - 1 :] for name, value in step.added.items()}
 
     def arrow(self, rows: pd.DataFrame | pa.Table) -> pa.Table:
         if not len(rows):
@@ -81,43 +94,81 @@ class Results:
         self._along: Run | None = None
         self._last_id = 0
         self._once: dict[str, Any] = {}
-        self._checked: set[str] = set()  # Known, since the last run began, to be ours and in our format.
+        self._formats: dict[str, int] = {}  # What has been looked up since the last run began.
 
     def name(self, table: ResultTable | str) -> TableName:
         return TableName(self.schema, table if isinstance(table, str) else table.name)
 
     def exists(self, table: ResultTable) -> bool:
+        return self._stored_format(table) is not None
+
+    def _stored_format(self, table: ResultTable) -> int | None:
         """Refuses a table of that name that is not ours, or that a newer release wrote."""
         present = {stored.name for stored in self.db.tables(self.schema) if stored.schema == self.schema}
         if table.name not in present:
-            return False
-        if self._record and table.name in self._checked:
-            return True
-        formats = self._select(TABLE_FORMAT, table_name=table.name) if TABLE_FORMAT.name in present else []
+            return None
+        if self._record and table.name in self._formats:
+            return self._formats[table.name]
+        formats = (
+            self._select(self.name(TABLE_FORMAT), TABLE_FORMAT, table_name=table.name)
+            if TABLE_FORMAT.name in present
+            else []
+        )
         if not len(formats):
             raise InputError(f"{self.name(table)} was not made by omop-gram. Choose another --results-schema.")
-        if pa.table(formats)["format_version"][0].as_py() > table.format_version:
+        version = pa.table(formats)["format_version"][0].as_py()
+        if version > table.format_version:
             raise InputError(f"{self.name(table)} was written by a newer omop-gram. Upgrade to use it.")
-        self._checked.add(table.name)
-        return True
+        if version == table.format_version:
+            self._formats[table.name] = version
+        return version
 
     def arrow(self, table: ResultTable, /, **where: Any) -> pa.Table:
         """The rows whose columns hold the given values, in no set order; none if the table was never written."""
-        return self._select(table, **where) if self.exists(table) else table.schema.empty_table()
+        rows = self._readable(table)
+        return self._select(rows, table, **where) if rows else table.schema.empty_table()
 
     def read(self, table: ResultTable, /, **where: Any) -> pd.DataFrame:
         return as_frame(self.arrow(table, **where))
 
     def query(self, template: str, schema: pa.Schema, /, **parameters: Any) -> pa.Table:
-        return self.db.query(template, schema, **self._named(parameters))
+        """Among the parameters, a results table stands for its rows in today's format. Give it an alias."""
+        tables = {key: self._readable(it) or self.name(it) for key, it in _tables_among(parameters).items()}
+        return self.db.query(template, schema, **parameters | tables)
 
     def execute(self, template: str, /, **parameters: Any) -> None:
-        self.db.execute(template, **self._named(parameters))
+        tables = _tables_among(parameters)
+        for table in tables.values():
+            self.create(table)
+        self.db.execute(template, **parameters | {key: self.name(table) for key, table in tables.items()})
+
+    def migration(self, table: ResultTable) -> list[Sql]:
+        """The statements that bring a stored table to today's format. They can be repeated if they were cut short."""
+        version, name = self._stored_format(table), self.name(table)
+        if version in (None, table.format_version):
+            return []
+        stored, statements = self.db.tables(self.schema)[name], []
+        for column, value in table.added_since(version).items():
+            added = {"table": name, "column": table.schema.field(column), "value": value}
+            if column not in stored:
+                statements.append(self.db.render("common/add_column", **added))
+            if value is not None:
+                statements.append(self.db.render("common/migration/fill_column", **added))
+        return [
+            *statements,
+            self.db.render("common/migration/set_format", formats=self.name(TABLE_FORMAT), table=table),
+        ]
 
     def create(self, table: ResultTable) -> None:
-        if self.exists(table):
+        """Makes the table, or brings it to today's format."""
+        version = self._stored_format(table)
+        if version == table.format_version:
             return
         with self.db.transaction():
+            if version:
+                for statement in self.migration(table):
+                    self.db.execute(statement)
+                return
             if table is TABLE_FORMAT:
                 self.db.create_schema(self.schema)
             else:
@@ -145,7 +196,7 @@ class Results:
         else:
             with self._lock():
                 self._before_run()
-                self._checked.clear()
+                self._formats.clear()
                 self._once.clear()
                 self._prepare()
                 with self._recorded(command) as run:
@@ -161,7 +212,7 @@ class Results:
         finally:
             self._along = None
 
-    def once(self, name: str, work: Callable[[], T]) -> T:
+    def once[T](self, name: str, work: Callable[[], T]) -> T:
         """Inside a run, spares later stages the checks that an earlier one has made."""
         if name not in self._once:
             self._once[name] = work()
@@ -228,8 +279,19 @@ class Results:
         else:
             self.db.insert(self.name(table), table.arrow(rows))
 
-    def _select(self, table: ResultTable, /, **where: Any) -> pa.Table:
-        return self.query("common/select_rows", table.schema, table=table, columns=table.schema.names, where=where)
+    def _readable(self, table: ResultTable) -> TableName | Sql | None:
+        """Reading changes nothing: a table of an older format is seen through a query that adds what it lacks."""
+        version = self._stored_format(table)
+        if version is None:
+            return None
+        added = table.added_since(version)
+        if not added:
+            return self.name(table)
+        return self.db.render("common/migration/as_current", table=self.name(table), columns=table.schema, added=added)
 
-    def _named(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
-        return {key: self.name(value) if isinstance(value, ResultTable) else value for key, value in parameters.items()}
+    def _select(self, rows: TableName | Sql, table: ResultTable, /, **where: Any) -> pa.Table:
+        return self.db.query("common/select_rows", table.schema, table=rows, columns=table.schema.names, where=where)
+
+
+def _tables_among(parameters: Mapping[str, Any]) -> dict[str, ResultTable]:
+    return {key: value for key, value in parameters.items() if isinstance(value, ResultTable)}
