@@ -26,14 +26,15 @@ OMOP = {
     "cohort": "cohort_definition_id subject_id cohort_start_date cohort_end_date",
     "condition_occurrence": "condition_occurrence_id person_id condition_concept_id condition_start_date "
     "condition_start_datetime condition_end_date condition_type_concept_id condition_status_concept_id "
-    "visit_occurrence_id condition_source_value condition_source_concept_id",
+    "visit_occurrence_id condition_source_value condition_source_concept_id condition_status_source_value",
     "death": "person_id death_date death_datetime",
     "measurement": "measurement_id person_id measurement_concept_id measurement_date measurement_datetime "
     "measurement_time measurement_type_concept_id operator_concept_id value_as_number value_as_concept_id "
     "unit_concept_id range_low range_high provider_id visit_occurrence_id visit_detail_id measurement_source_value "
     "measurement_source_concept_id unit_source_value value_source_value",
     "observation": "observation_id person_id observation_concept_id observation_date observation_datetime "
-    "visit_occurrence_id observation_source_value observation_source_concept_id",
+    "value_as_concept_id qualifier_concept_id visit_occurrence_id observation_source_value "
+    "observation_source_concept_id qualifier_source_value",
     "observation_period": "observation_period_id person_id observation_period_start_date observation_period_end_date",
     "person": "person_id gender_concept_id year_of_birth birth_datetime gender_source_value",
     "procedure_occurrence": "procedure_occurrence_id person_id procedure_concept_id procedure_date procedure_datetime "
