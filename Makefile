@@ -1,6 +1,6 @@
-PYTHON ?= python3
-# The release that CI tests, where it exists. An environment that already has torch keeps its own.
-TORCH ?= torch==2.13.0; python_version < '3.15'
+PYTHON ?= $(shell command -v python3.15 || echo python3)
+# For torch's CPU build, which saves 5 GB: make demo TORCH_INDEX=https://download.pytorch.org/whl/cpu
+TORCH_INDEX ?=
 BIN = .venv/bin
 
 .PHONY: demo test lint faults install
@@ -24,10 +24,10 @@ install: .venv/.installed-dev
 
 .venv/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
-	$(BIN)/python -c "import torch" 2>/dev/null || $(BIN)/pip install --quiet "$(TORCH)"
+	$(if $(TORCH_INDEX),$(BIN)/pip install --quiet --index-url "$(TORCH_INDEX)" torch)
 	$(BIN)/pip install --quiet --editable .
 	touch $@
 
 .venv/.installed-dev: .venv/.installed
-	$(BIN)/pip install --quiet --editable ".[dev]"
+	$(BIN)/pip install --quiet --editable ".[spark]" --group dev
 	touch $@

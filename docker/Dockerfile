@@ -1,6 +1,6 @@
 # docker build -f docker/Dockerfile -t omop-gram .
 # For CUDA, add --build-arg TORCH_INDEX=https://pypi.org/simple, and run with --gpus all.
-FROM python:3.12-slim
+FROM python:3.15-slim
 
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
 ENV PIP_NO_CACHE_DIR=1 PYTHONUNBUFFERED=1

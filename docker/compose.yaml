@@ -5,7 +5,7 @@ name: omop-gram
 
 services:
   postgres:
-    image: postgres:17
+    image: postgres:18
     environment:
       POSTGRES_USER: demo
       POSTGRES_PASSWORD: demo

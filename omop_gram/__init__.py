@@ -3,33 +3,9 @@
 Every command is a function here that takes the warehouse from `connect` and returns data frames.
 """
 
-import importlib
-from typing import TYPE_CHECKING
+import sys
 
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
-
-if TYPE_CHECKING:
-    from omop_gram.stages.apply_mappings import apply_mappings
-    from omop_gram.stages.audit_labs import audit_labs
-    from omop_gram.stages.backfill_mappings import backfill_mappings
-    from omop_gram.stages.build_ccs import build_ccs
-    from omop_gram.stages.check import check
-    from omop_gram.stages.compare import compare
-    from omop_gram.stages.export_reference import export_reference
-    from omop_gram.stages.extract import extract
-    from omop_gram.stages.group_labs import group_labs
-    from omop_gram.stages.load import load
-    from omop_gram.stages.map_labs import map_labs
-    from omop_gram.stages.predict_hf import predict_hf
-    from omop_gram.stages.predict_next import predict_next
-    from omop_gram.stages.prune import prune
-    from omop_gram.stages.replay_mappings import replay_mappings
-    from omop_gram.stages.run import run
-    from omop_gram.stages.run_demo import run_demo
-    from omop_gram.stages.undo_mappings import undo_mappings
-    from omop_gram.stages.validate import validate
-    from omop_gram.stages.write_report import write_report
-    from omop_gram.warehouse import Warehouse, connect
 
 __all__ = [
     "InputError",
@@ -59,10 +35,29 @@ __all__ = [
     "write_report",
 ]
 
+# Each is imported when first used, so that `--help` needs neither pandas nor torch. The `lazy` keyword would say the
+# same, but this file must also be read by older Pythons, where gram/ runs by itself.
+__lazy_modules__ = ["omop_gram.warehouse", *(f"omop_gram.stages.{name}" for name in __all__)]
 
-def __getattr__(name: str) -> object:
-    """Imports a stage when it is first used, so that `--help` needs neither pandas nor torch."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "warehouse" if name in ("Warehouse", "connect") else f"stages.{name}"
-    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+if sys.version_info >= (3, 15):
+    from omop_gram.stages.apply_mappings import apply_mappings
+    from omop_gram.stages.audit_labs import audit_labs
+    from omop_gram.stages.backfill_mappings import backfill_mappings
+    from omop_gram.stages.build_ccs import build_ccs
+    from omop_gram.stages.check import check
+    from omop_gram.stages.compare import compare
+    from omop_gram.stages.export_reference import export_reference
+    from omop_gram.stages.extract import extract
+    from omop_gram.stages.group_labs import group_labs
+    from omop_gram.stages.load import load
+    from omop_gram.stages.map_labs import map_labs
+    from omop_gram.stages.predict_hf import predict_hf
+    from omop_gram.stages.predict_next import predict_next
+    from omop_gram.stages.prune import prune
+    from omop_gram.stages.replay_mappings import replay_mappings
+    from omop_gram.stages.run import run
+    from omop_gram.stages.run_demo import run_demo
+    from omop_gram.stages.undo_mappings import undo_mappings
+    from omop_gram.stages.validate import validate
+    from omop_gram.stages.write_report import write_report
+    from omop_gram.warehouse import Warehouse, connect

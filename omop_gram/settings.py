@@ -29,6 +29,7 @@ class Settings:
     icd10_prefixes: str = "ICD10,ICD10CM,ICD-10,ICD10-CM,ICD-10-CM,ICD10DX,DX10"
     snomed_prefixes: str = "SNOMED,SNOMEDCT,SNOMED-CT,SNO"
     lab_prefixes: str | None = None
+    encoding: str | None = None  # The code page of users' files that are not Unicode.
 
     @property
     def printable(self) -> dict[str, Any]:
@@ -36,7 +37,7 @@ class Settings:
         return {setting.name: getattr(self, setting.name) for setting in fields(self) if setting.repr}
 
     @classmethod
-    def resolve(cls, **given: str | None) -> "Settings":
+    def resolve(cls, **given: str | None) -> Settings:
         names = [setting.name for setting in fields(cls)]
         refuse_unknown(given, names, "the call")
         stored = {name: value for name, value in read_file().items() if not isinstance(value, dict)}

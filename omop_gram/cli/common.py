@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
+from typing import Any, Literal, Protocol
 
 import click
 from click.core import ParameterSource
@@ -17,9 +17,7 @@ from omop_gram.cli.configured import configured_options
 from omop_gram.cli.output import log_to_stderr, print_summary
 from omop_gram.cli.stopping import stopped_by_sigterm
 from omop_gram.errors import InputError, OmopGramError
-
-if TYPE_CHECKING:
-    from omop_gram.warehouse import Warehouse
+lazy from omop_gram.warehouse import Warehouse
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +26,7 @@ NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 
 # own: opens the warehouse itself, and is given the settings' flags in its place.
-Access = settings.Access | Literal["own"]
+type Access = settings.Access | Literal["own"]
 
 _SETTINGS = {
     "--dsn": "The warehouse's URL.  [default: duckdb:///warehouse.duckdb]",
@@ -36,6 +34,7 @@ _SETTINGS = {
     "--vocabulary-schema": "Schema of the vocabulary or ontology tables.  [default: the CDM's]",
     "--results-schema": "Schema of our tables.  [default: omop_gram]",
     "--results-dsn": "Another database for our tables.",
+    "--encoding": "Code page of files that are not Unicode, such as cp1251.  [default: cp1252]",
     **{f"--{kind}-prefixes": None for kind in ("icd9", "icd10", "snomed", "lab")},
 }
 _LOG_FORMATS = ["text", "json"]
@@ -134,7 +133,5 @@ def _summary(
         return function(warehouse, **options).summary()
 
 
-def opened(flags: dict[str, Any], access: settings.Access, options: dict[str, Any]) -> "Warehouse":
-    from omop_gram.warehouse import Warehouse
-
+def opened(flags: dict[str, Any], access: settings.Access, options: dict[str, Any]) -> Warehouse:
     return Warehouse(settings.Settings.resolve(**flags), access, options)

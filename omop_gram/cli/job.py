@@ -2,7 +2,7 @@
 
 import logging
 import time
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -11,9 +11,7 @@ from omop_gram.cli.common import FOLDER, NEW_FILE, SHARED, Summarised, command, 
 from omop_gram.cli.configured import configured_options
 from omop_gram.errors import UnreachableError
 from omop_gram.settings import RUN_STAGES
-
-if TYPE_CHECKING:
-    from omop_gram.warehouse import Warehouse
+lazy from omop_gram.warehouse import Warehouse
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +29,7 @@ def demo(flags: dict[str, Any], **options: Any) -> Summarised:
 
 @command("report")
 @click.option("--out", type=NEW_FILE, help="[default: omop-gram-report.html]")
-def report(warehouse: "Warehouse", **options: Any) -> Summarised:
+def report(warehouse: Warehouse, **options: Any) -> Summarised:
     """Write one self-contained HTML page about the lab codes and the model."""
     return omop_gram.write_report(warehouse, **options)
 
@@ -61,7 +59,7 @@ def run(flags: dict[str, Any], retries: int, **options: Any) -> Summarised:
 
 @command("prune")
 @click.option("--keep-runs", type=click.IntRange(1), required=True, help="Of each command.")
-def prune(warehouse: "Warehouse", keep_runs: int) -> Summarised:
+def prune(warehouse: Warehouse, keep_runs: int) -> Summarised:
     """Delete old runs' predictions and records. Mapping decisions are never deleted."""
     return omop_gram.prune(warehouse, keep_runs)
 

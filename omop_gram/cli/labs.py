@@ -2,16 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any, cast
 
 import click
 
 import omop_gram
 from omop_gram.cli import writeback
 from omop_gram.cli.common import EXISTING_FILE, NEW_FILE, Summarised, command
-
-if TYPE_CHECKING:
-    from omop_gram.warehouse import Warehouse
+lazy from omop_gram.warehouse import Warehouse
 
 _codes = click.option("--codes", type=EXISTING_FILE, help="A file of codes, in place of the warehouse's lab results.")
 
@@ -36,7 +34,7 @@ def _ranker_options(function: Callable[..., Summarised]) -> Callable[..., Summar
 @click.option("--candidates", type=NEW_FILE, help="Write five ranked candidates for each code.")
 @click.option("--review", type=NEW_FILE, help="Write a Usagi file. Decisions already in it are kept.")
 @click.option("--page", type=NEW_FILE, help="Write an HTML page on which to review.")
-def map_labs(warehouse: "Warehouse", **options: Any) -> Summarised:
+def map_labs(warehouse: Warehouse, **options: Any) -> Summarised:
     """Rank LOINC codes for each unmapped lab code. Changes no mapping."""
     return omop_gram.map_labs(warehouse, **options)
 
@@ -44,7 +42,7 @@ def map_labs(warehouse: "Warehouse", **options: Any) -> Summarised:
 @command("audit")
 @_ranker_options
 @click.option("--out", type=NEW_FILE, help="Write the findings with their evidence.")
-def audit(warehouse: "Warehouse", **options: Any) -> Summarised:
+def audit(warehouse: Warehouse, **options: Any) -> Summarised:
     """Find existing mappings whose unit, values or name contradict their LOINC code."""
     return omop_gram.audit_labs(warehouse, **_inherited(options))
 
@@ -53,7 +51,7 @@ def audit(warehouse: "Warehouse", **options: Any) -> Summarised:
 @_ranker_options
 @click.option("--out", type=NEW_FILE, help="Write each code's group.")
 @click.option("--plot", type=NEW_FILE, help="Write the pair models' precision-recall curves as SVG.")
-def group(warehouse: "Warehouse", **options: Any) -> Summarised:
+def group(warehouse: Warehouse, **options: Any) -> Summarised:
     """Group the local codes that are the same test, and compare the pair models."""
     return omop_gram.group_labs(warehouse, **_inherited(options))
 
@@ -61,7 +59,7 @@ def group(warehouse: "Warehouse", **options: Any) -> Summarised:
 @command("export-reference")
 @click.argument("out", type=NEW_FILE)
 @_codes
-def export_reference(warehouse: "Warehouse", **options: Any) -> Summarised:
+def export_reference(warehouse: Warehouse, **options: Any) -> Summarised:
     """Write typical values by LOINC code, safe to give to another site."""
     return omop_gram.export_reference(warehouse, **_inherited(options))
 

@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+lazy from omop_gram.progress import console
+
 
 class _StderrHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        from omop_gram.progress import console
-
         label, style = {logging.WARNING: ("Note: ", "yellow"), logging.ERROR: ("Error: ", "red")}.get(
             record.levelno, ("", "dim")
         )

@@ -1,16 +1,14 @@
 """Commands that train, evaluate and score models."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import omop_gram
 from omop_gram.cli.common import FOLDER, Summarised, command
 from omop_gram.gram.settings import MODELS, PRESETS
-
-if TYPE_CHECKING:
-    from omop_gram.warehouse import Warehouse
+lazy from omop_gram.warehouse import Warehouse
 
 _COUNT, _POSITIVE = click.IntRange(0), click.IntRange(1)
 
@@ -66,7 +64,7 @@ _one_model = _options(
 @click.option("--explain/--no-explain", default=True, help="Store the codes and visits that move each risk most.")
 @click.option("--high-risk-cohort", type=int, metavar="ID", help="Write those at --threshold or above to hf_cohort.")
 @click.option("--threshold", type=float, help="A risk, such as 0.2.")
-def predict_hf(warehouse: "Warehouse", **options: Any) -> Summarised:
+def predict_hf(warehouse: Warehouse, **options: Any) -> Summarised:
     """Train and test a heart-failure model, or load one, and score the people at risk."""
     return omop_gram.predict_hf(warehouse, **options)
 
@@ -75,14 +73,14 @@ def predict_hf(warehouse: "Warehouse", **options: Any) -> Summarised:
 @click.option("--model", type=FOLDER, required=True, help="The saved model.")
 @click.option("--recalibrate", type=FOLDER, metavar="DIRECTORY", help="Save a copy here, calibrated to this warehouse.")
 @_cohorts
-def validate(warehouse: "Warehouse", **options: Any) -> Summarised:
+def validate(warehouse: Warehouse, **options: Any) -> Summarised:
     """Test a saved model on this warehouse, and recalibrate it if asked."""
     return omop_gram.validate(warehouse, **options)
 
 
 @command("predict-next")
 @_options(_one_model, _training)
-def predict_next(warehouse: "Warehouse", **options: Any) -> Summarised:
+def predict_next(warehouse: Warehouse, **options: Any) -> Summarised:
     """Predict the categories of diagnosis at each person's next visit."""
     return omop_gram.predict_next(warehouse, **options)
 
@@ -93,7 +91,7 @@ def predict_next(warehouse: "Warehouse", **options: Any) -> Summarised:
 @click.option("--shares", type=float, multiple=True, help="Of the training people; repeat.  [default: 0.1, 0.5, 1]")
 @click.option("--seeds", type=_POSITIVE, default=3, show_default=True, help="How many times to train each model.")
 @_options(_cohorts, _design, _training)
-def compare(warehouse: "Warehouse", **options: Any) -> Summarised:
+def compare(warehouse: Warehouse, **options: Any) -> Summarised:
     """Compare GRAM with the paper's other models and the baselines, on this warehouse."""
     return omop_gram.compare(warehouse, **options)
 

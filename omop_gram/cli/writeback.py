@@ -1,15 +1,13 @@
 """The subcommands of `map-labs` that write to the warehouse."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import omop_gram
 from omop_gram.cli.common import EXISTING_FILE, NEW_FILE, Summarised, command
-
-if TYPE_CHECKING:
-    from omop_gram.warehouse import Warehouse
+lazy from omop_gram.warehouse import Warehouse
 
 dry_run = click.option("--dry-run", is_flag=True, help="Print the difference, and change nothing.")
 script = click.option("--sql", type=NEW_FILE, help="Leave the changes to a script, for someone else to run.")
@@ -22,7 +20,7 @@ script = click.option("--sql", type=NEW_FILE, help="Leave the changes to a scrip
 @click.option("--accept-confident", is_flag=True, help="Also write confident proposals that nobody has checked.")
 @click.option("--backfill", is_flag=True, help="Also fill the concept of measurements that have none.")
 @click.option("--first-id", type=int, help="Number new local concepts from here.  [default: 2100000001]")
-def apply(warehouse: "Warehouse", file: Path, **options: Any) -> Summarised:
+def apply(warehouse: Warehouse, file: Path, **options: Any) -> Summarised:
     """Write a Usagi file's APPROVED rows to the warehouse, all or none."""
     return omop_gram.apply_mappings(warehouse, file, **options)
 
@@ -31,7 +29,7 @@ def apply(warehouse: "Warehouse", file: Path, **options: Any) -> Summarised:
 @click.argument("run_id", type=int, required=False)
 @dry_run
 @script
-def undo(warehouse: "Warehouse", run_id: int | None, **options: Any) -> Summarised:
+def undo(warehouse: Warehouse, run_id: int | None, **options: Any) -> Summarised:
     """Take back an apply or a backfill: by default the last that changed something."""
     return omop_gram.undo_mappings(warehouse, run_id, **options)
 
@@ -40,7 +38,7 @@ def undo(warehouse: "Warehouse", run_id: int | None, **options: Any) -> Summaris
 @dry_run
 @script
 @click.option("--review", type=NEW_FILE, help="Write the mappings that are on hold to this Usagi file.")
-def replay(warehouse: "Warehouse", **options: Any) -> Summarised:
+def replay(warehouse: Warehouse, **options: Any) -> Summarised:
     """Restore the mappings after a vocabulary reload, following replaced targets."""
     return omop_gram.replay_mappings(warehouse, **options)
 
@@ -48,7 +46,7 @@ def replay(warehouse: "Warehouse", **options: Any) -> Summarised:
 @command("backfill", access="cdm")
 @dry_run
 @script
-def backfill(warehouse: "Warehouse", **options: Any) -> Summarised:
+def backfill(warehouse: Warehouse, **options: Any) -> Summarised:
     """Write the approved concepts into the measurements that have none."""
     return omop_gram.backfill_mappings(warehouse, **options)
 

@@ -39,7 +39,7 @@ def _open(dsn: str, read_only: bool, create: bool) -> Database:
 
     try:
         url = sqlalchemy.make_url(dsn)
-    except (sqlalchemy.exc.ArgumentError, ValueError):
+    except sqlalchemy.exc.ArgumentError, ValueError:
         url = None
     # An unescaped @, or `;password=`, would put the password in the host's or database's name, which errors print.
     if url is None or {"@", "="} & set(f"{url.host}{url.database}") or scheme == "duckdb":

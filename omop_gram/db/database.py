@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 
@@ -17,7 +17,7 @@ from omop_gram.errors import OmopGramError
 log = logging.getLogger(__name__)
 
 BATCH_ROWS = 500_000
-Rows: TypeAlias = pa.Table | Iterable[pa.RecordBatch]
+type Rows = pa.Table | Iterable[pa.RecordBatch]
 _CATALOG = pa.schema([(name, pa.string()) for name in ("table_schema", "table_name", "column_name", "data_type")])
 
 

@@ -33,7 +33,7 @@ class Generic(Database):
                     "Use duckdb, postgresql, spark, sc, mssql, snowflake or databricks."
                 )
             pool = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
-        except (ImportError, sqlalchemy.exc.NoSuchModuleError):
+        except ImportError, sqlalchemy.exc.NoSuchModuleError:
             raise InputError(f"SQLAlchemy has no driver for {url.drivername}. Check the DSN, or install it.") from None
         try:
             self._connection = pool.connect().execution_options(no_parameters=True)

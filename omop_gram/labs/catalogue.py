@@ -59,7 +59,7 @@ class Vocabulary:
     concepts: pd.DataFrame
     synonyms: pa.Table = field(default_factory=SYNONYMS.empty_table)
 
-    def completed_by(self, table: "Vocabulary") -> "Vocabulary":
+    def completed_by(self, table: Vocabulary) -> Vocabulary:
         """Only the warehouse knows which codes are valid there, so the table adds no codes to those it has."""
         if self.concepts.empty:
             return table
@@ -154,7 +154,7 @@ class Catalogue:
     def suitability(self, concepts: np.ndarray, units: Sequence[Unit]) -> np.ndarray:
         """How each unit goes with the concept beside it."""
         kinds = [property_kinds().get(name, []) for name in self.table.property.to_numpy()[concepts]]
-        return np.array(list(map(suitability, units, kinds)), int)
+        return np.array(list(map(suitability, units, kinds, strict=True)), int)
 
     def values(self, axis: str) -> list[str]:
         """An axis's values, in the order of `ids[axis]`."""

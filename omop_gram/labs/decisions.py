@@ -14,7 +14,7 @@ class Key(NamedTuple):
     code: str
     unit: str | None  # None stands for every unit, "" for the results that have none.
 
-    def every_unit(self) -> "Key":
+    def every_unit(self) -> Key:
         return Key(self.source, self.code, None)
 
     def __str__(self) -> str:
@@ -69,7 +69,7 @@ class Standing:
     last_approved: dict[Key, Decision] = field(default_factory=dict)
 
     @classmethod
-    def after(cls, decisions: Iterable[Decision]) -> "Standing":
+    def after(cls, decisions: Iterable[Decision]) -> Standing:
         standing = cls()
         for decision in decisions:
             standing.take(decision)

@@ -25,7 +25,7 @@ class Fitted:
     popularity: pd.DataFrame  # loinc, its usual unit in ucum, and POPULARITY
 
     @classmethod
-    def read(cls, folder: str | Path | None = None) -> "Fitted":
+    def read(cls, folder: str | Path | None = None) -> Fitted:
         folder = Path(folder or SHIPPED)
         try:
             weights = json.loads((folder / "weights.json").read_text("utf-8"))
@@ -35,7 +35,7 @@ class Fitted:
                 Network(**{part: np.array(values, np.float32) for part, values in weights[name].items()})
                 for name in ("ranker", "pairs")
             ]
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             raise InputError(f"{folder} holds no fitted lab mapping that can be read.") from None
         popularity = files.read_table(folder / "popularity.csv", ["loinc", "ucum", *POPULARITY])
         popularity = pd.DataFrame(

@@ -39,7 +39,7 @@ class Mapped:
         family = self.ids["family"][self.concept]
         return self.pairs.lists(teachers[at], right, family[teachers[at]] == family[right])
 
-    def lessons(self, rows: np.ndarray, *, own_code: bool) -> "Lessons":
+    def lessons(self, rows: np.ndarray, *, own_code: bool) -> Lessons:
         code, partner, probability = np.empty(0, int), np.empty(0, int), np.empty(0)
         if len(self.rows):
             code, partner = self.partners.of(rows, own_code=own_code)

@@ -20,7 +20,7 @@ class Lists:
     strictness: np.ndarray  # list: how much of the loss is about the answer itself, the rest being about `near`
 
     @classmethod
-    def joined(cls, parts: list["Lists"]) -> "Lists":
+    def joined(cls, parts: list[Lists]) -> Lists:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def __len__(self) -> int:
@@ -35,7 +35,7 @@ class Network:
     outer: np.ndarray  # member x unit
 
     @classmethod
-    def untrained(cls, features: int, members: int, units: int) -> "Network":
+    def untrained(cls, features: int, members: int, units: int) -> Network:
         normal = np.random.default_rng(0).normal
         parts = (
             np.zeros((features, members)),
@@ -78,7 +78,7 @@ class Network:
         outer = (error.T @ hidden).reshape(len(members), *self.outer.shape)[members, members]
         return [rows.T @ error, rows.T @ back, back.sum(axis=0), outer]
 
-    def trained(self, lists: Lists, *, steps: int, rate: float, pull: float, towards_self: bool) -> "Network":
+    def trained(self, lists: Lists, *, steps: int, rate: float, pull: float, towards_self: bool) -> Network:
         """Adam, with the weights pulled towards zero, or towards what they are now."""
         start = list(vars(self).values())
         weights = [part.copy() for part in start]

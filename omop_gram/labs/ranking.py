@@ -33,7 +33,7 @@ class Ranker:
         self.evidence = Evidence(knowledge, self.site, mapped)
         self._habit = 1 - 0.4 / (1 + len(mapped.rows) / 200)
 
-    def learn(self) -> "Ranker":
+    def learn(self) -> Ranker:
         """Trains the weights further on the site's mapped codes. They are evidence for their neighbours in any case."""
         mapped = self.mapped
         if len(teachers := mapped.teachers) >= FEWEST_TEACHERS:

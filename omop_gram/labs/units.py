@@ -63,14 +63,14 @@ class Unit:
     ucum: str = ""  # Empty when there is no unit or it could not be read.
     kind: str = ""  # Such as mass/volume.
     scale: float = 1.0  # Values of one dimension compare after multiplying by this.
-    alternative: "Unit | None" = None  # A second reading of an ambiguous spelling.
+    alternative: Unit | None = None  # A second reading of an ambiguous spelling.
 
     @property
     def dimension(self) -> str:
         return "fraction" if self.kind in _FRACTIONS else self.kind.replace("/time/area", "/time")
 
     @property
-    def readings(self) -> tuple["Unit", ...]:
+    def readings(self) -> tuple[Unit, ...]:
         return (self, self.alternative) if self.alternative else (self,)
 
 

@@ -48,7 +48,7 @@ class Samples:
     is_range: np.ndarray
 
     @classmethod
-    def of(cls, deciles: np.ndarray, ranges: np.ndarray, units: Sequence[Unit]) -> "Samples":
+    def of(cls, deciles: np.ndarray, ranges: np.ndarray, units: Sequence[Unit]) -> Samples:
         low, high = ranges.T
         high = np.where(np.isnan(high) & (low > 0), 2 * low, high)
         low = np.where(np.isnan(low) | (low == 0), high / 5, low)
@@ -64,7 +64,7 @@ class Samples:
     def __len__(self) -> int:
         return len(self.owner)
 
-    def __getitem__(self, rows: np.ndarray) -> "Samples":
+    def __getitem__(self, rows: np.ndarray) -> Samples:
         return Samples(*(column[rows] for column in vars(self).values()))
 
     @property
@@ -86,7 +86,7 @@ class Likeness:
     width_ratio: np.ndarray
 
     @classmethod
-    def of(cls, ours: np.ndarray, theirs: np.ndarray) -> "Likeness":
+    def of(cls, ours: np.ndarray, theirs: np.ndarray) -> Likeness:
         largest = np.maximum(np.abs(ours[:, [0, -1]]), np.abs(theirs[:, [0, -1]])).max(axis=1, keepdims=True)
         one, other = (
             np.arcsinh((side / (_LINEAR_BELOW * largest + 1e-30)).astype(np.float32)) for side in (ours, theirs)

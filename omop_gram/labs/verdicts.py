@@ -179,12 +179,12 @@ def _moment(milliseconds: str) -> datetime | None:
     try:
         seconds = float(milliseconds.replace(",", ".")) / 1000
         return datetime.fromtimestamp(seconds, UTC).replace(tzinfo=None) if seconds > 0 else None
-    except (ValueError, OverflowError, OSError):
+    except ValueError, OverflowError, OSError:
         return None
 
 
 def _user() -> str:
     try:
         return f"account {getpass.getuser()}"
-    except (KeyError, OSError):  # A container's user may have no name.
+    except KeyError, OSError:  # A container's user may have no name.
         return "unknown"

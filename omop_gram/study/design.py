@@ -58,7 +58,7 @@ class Population:
     entries: pd.DataFrame  # person, day and, in a study, label
     steps: list[tuple[str, int, int, int | None]] = field(default_factory=list)
 
-    def keep(self, reason: str, kept: np.ndarray | pd.Series | bool = True) -> "Population":
+    def keep(self, reason: str, kept: np.ndarray | pd.Series | bool = True) -> Population:
         entries = self.entries[np.broadcast_to(kept, len(self.entries))].reset_index(drop=True)
         cases = int(entries.label.sum()) if "label" in entries else None
         return replace(

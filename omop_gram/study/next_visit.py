@@ -102,7 +102,7 @@ class NextVisitStudy:
 
     def train(
         self, settings: Settings, seed: int, rows: np.ndarray | None = None, checkpoints: Path | None = None
-    ) -> "NextVisitModel":
+    ) -> NextVisitModel:
         rows = self.parts[0] if rows is None else rows
         training = Coded(self.but_last(rows), self.records.codes, self.hierarchy)
         reader = Reader.learn(training, settings, seed)

@@ -31,7 +31,7 @@ class Sample:
     person_ids: np.ndarray
     entries: pd.DataFrame  # person, day
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> Sample:
         return Sample(self.histories.take(rows), self.labels[rows], self.person_ids[rows], self.entries.iloc[rows])
 
     def thinned(self, settings: Settings, seed: int) -> np.ndarray:
@@ -65,7 +65,7 @@ class RiskModel:
     def risks(self, histories: Coded) -> np.ndarray:
         return special.expit(self.logits(histories.sequences, self.ancestors(histories)))
 
-    def recalibrated(self, sample: Sample, *, by_age_and_sex: bool = False) -> "RiskModel":
+    def recalibrated(self, sample: Sample, *, by_age_and_sex: bool = False) -> RiskModel:
         """With a new slope and intercept. Matching hides the effects of age and sex, which can be put back too."""
         sequences = sample.histories.sequences
         extra = sequences.context[:, AGE_AND_SEX] * by_age_and_sex

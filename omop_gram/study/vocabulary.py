@@ -26,7 +26,7 @@ class Coded:
     codes: Sequence[str]
     hierarchy: Hierarchy
 
-    def take(self, rows: np.ndarray) -> "Coded":
+    def take(self, rows: np.ndarray) -> Coded:
         return Coded(self.sequences.take(rows), self.codes, self.hierarchy)
 
 

@@ -54,7 +54,7 @@ class Ledger:
     local_ids: tuple[tuple[Key, int], ...] = ()  # A key has several only if another concept took its first.
 
     @classmethod
-    def read(cls, results: Results) -> "Ledger":
+    def read(cls, results: Results) -> Ledger:
         def stored(table: ResultTable, *names: str) -> list[tuple]:
             return tuples(results.arrow(table).sort_by(table.schema.names[0]).select(names))
 
@@ -64,7 +64,7 @@ class Ledger:
             tuple((Key(*key), local_id) for *key, local_id in stored(LOCAL_CONCEPT, *Key._fields, "concept_id")),
         )
 
-    def added_since(self, earlier: "Ledger") -> list[tuple[ResultTable, pa.Table]]:
+    def added_since(self, earlier: Ledger) -> list[tuple[ResultTable, pa.Table]]:
         """The rows to store. A step comes before its decisions, so that a write that is cut short leaves no orphan."""
         ids = enumerate(self.local_ids[len(earlier.local_ids) :], len(earlier.local_ids) + 1)
         decisions = enumerate(self.decisions[len(earlier.decisions) :], len(earlier.decisions) + 1)
@@ -82,7 +82,7 @@ class Ledger:
         steps: tuple[Step, ...] = (),
         decisions: tuple[Decision, ...] = (),
         local_ids: tuple[tuple[Key, int], ...] = (),
-    ) -> "Ledger":
+    ) -> Ledger:
         if not (steps or decisions or local_ids):
             return self
         return Ledger(self.steps + steps, self.decisions + decisions, self.local_ids + local_ids)

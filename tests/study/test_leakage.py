@@ -57,7 +57,7 @@ def test_the_future_changes_neither_features_nor_risks(trained):
         found.append([predictions.person_id, predictions.risk, *features])
     assert len(found[0][0]) > 200
     for variant in found[1:]:
-        assert all(map(np.array_equal, found[0], variant))
+        assert all(map(np.array_equal, found[0], variant, strict=True))
 
 
 @pytest.mark.pitfall(34)

@@ -40,7 +40,7 @@ class Usage:
     source_concept_ids: set[int]
 
     @classmethod
-    def read(cls, warehouse: Warehouse) -> "Usage":
+    def read(cls, warehouse: Warehouse) -> Usage:
         usage = cls(Counter(), Counter(), set())
         found = warehouse.query(f"{warehouse.layout}/writeback/code_use", _USE)
         for *key, source_concept_id, n_rows, n_unmapped in tuples(found):
