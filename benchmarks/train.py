@@ -73,7 +73,7 @@ def gru_products(visits: int, settings: Settings) -> float:
         gates = inputs @ weight
         return (gates @ weight.T)[0, 0] + (inputs.T @ gates)[0, 0]
 
-    with tuned_for_training(device, settings.hidden):
+    with tuned_for_training(settings.hidden):
         products().item()
         started = time.perf_counter()
         torch.stack([products() for _ in range(repeats)]).sum().item()

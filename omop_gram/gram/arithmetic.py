@@ -1,6 +1,7 @@
 """The fastest forms of the operations that take most of a step."""
 
 import gc
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -34,11 +35,9 @@ def threads_for(hidden: int) -> Iterator[None]:
 
 
 @contextmanager
-def tuned_for_training(device: torch.device, hidden: int) -> Iterator[None]:
-    """TF32 products on a GPU; no denormals, which L2 breeds and CPUs crawl on."""
-    precision, collects = torch.get_float32_matmul_precision(), gc.isenabled()
-    if device.type == "cuda":
-        torch.set_float32_matmul_precision("high")
+def tuned_for_training(hidden: int) -> Iterator[None]:
+    """No denormals, which L2 breeds and CPUs crawl on. The precision of float32 products is the host program's."""
+    flushes, collects = sys.float_info.min / 2 == 0, gc.isenabled()
     torch.set_flush_denormal(True)
     gc.disable()  # Steps leave no cycles, but their many views set off full collections.
     _keep_freed_memory()
@@ -48,8 +47,7 @@ def tuned_for_training(device: torch.device, hidden: int) -> Iterator[None]:
     finally:
         if collects:
             gc.enable()
-        torch.set_flush_denormal(False)
-        torch.set_float32_matmul_precision(precision)
+        torch.set_flush_denormal(flushes)
 
 
 def _keep_freed_memory() -> None:

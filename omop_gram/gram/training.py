@@ -76,7 +76,7 @@ class Trainer:
         self.network.train()
         total = torch.zeros((), device=self.network.device)
         random = np.random.default_rng([self.seed, number])
-        with _seeded(int(random.integers(2**62))), tuned_for_training(self.network.device, self.settings.hidden):
+        with _seeded(int(random.integers(2**62))), tuned_for_training(self.settings.hidden):
             for batch in random.permutation(len(self._rows)).tolist():
                 loss_of = self._resident[batch] if self._resident else self._prepared(self.task, self._rows[batch])
                 loss = loss_of(self.network)
