@@ -2,3 +2,50 @@
 {% macro source() %}COALESCE(NULLIF(NULLIF(issuer.vocabulary_id, 'None'), 'omop-gram'), ''){% endmacro %}
 {% macro code() %}m.measurement_source_value{% endmacro %}
 {% macro unit() %}COALESCE(m.unit_source_value, ''){% endmacro %}
+
+{% from "common/labs/rules.sql" import as_spelled, is_given, or_empty with context %}
+
+{# The stored columns that the key follows from. Rows may be grouped by them before they are `keyed`. #}
+{% set texts = ["measurement_source_value", "unit_source_value"] %}
+{% set ids = ["measurement_source_concept_id", "unit_concept_id"] %}
+
+{# A concept that the vocabulary lacks goes by its id, so that two such are never pooled. #}
+{% macro code_of(concept, id) %}
+COALESCE(NULLIF(TRIM({{ concept | name }}.concept_code), ''), 'concept ' || CAST({{ id | name }} AS VARCHAR))
+{%- endmacro %}
+
+{#
+Measurements, each with the key of its local test: `lab_source`, `lab_code` (null if it has none) and `lab_unit`.
+`stored_code` and `stored_unit` are the source values alone. A part that is `as_stored` in every row needs no look-up.
+#}
+{% macro keyed(rows, concepts, as_stored=[]) %}(
+SELECT m.*,
+{% if "source" in as_stored and "code" in as_stored %}
+    CAST('' AS VARCHAR) AS lab_source,
+{% else %}
+    issuer.vocabulary_id AS source_vocabulary_id, issuer.concept_name AS source_name,
+    COALESCE(NULLIF(NULLIF(issuer.vocabulary_id, 'None'), 'omop-gram'), '') AS lab_source,
+{% endif %}
+{% if "code" in as_stored %}
+    measurement_source_value{{ as_spelled() }} AS lab_code,
+{% else %}
+    CASE WHEN {{ is_given("measurement_source_value") }} THEN measurement_source_value{{ as_spelled() }}
+         WHEN measurement_source_concept_id <> 0 THEN {{ code_of("issuer", "measurement_source_concept_id") }}{{ as_spelled() }}
+         END AS lab_code,
+{% endif %}
+{% if "unit" in as_stored %}
+    {{ or_empty("unit_source_value") }}{{ as_spelled() }} AS lab_unit,
+{% else %}
+    CASE WHEN {{ is_given("unit_source_value") }} THEN unit_source_value{{ as_spelled() }}
+         WHEN unit_concept_id <> 0 THEN {{ code_of("unit_concept", "unit_concept_id") }}{{ as_spelled() }}
+         ELSE '' END AS lab_unit,
+{% endif %}
+    measurement_source_value AS stored_code, COALESCE(unit_source_value, '') AS stored_unit
+FROM {{ rows }} AS m
+{% if not ("source" in as_stored and "code" in as_stored) %}
+LEFT JOIN {{ concepts }} AS issuer ON issuer.concept_id = m.measurement_source_concept_id AND issuer.concept_id <> 0
+{% endif %}
+{% if "unit" not in as_stored %}
+LEFT JOIN {{ concepts }} AS unit_concept ON unit_concept.concept_id = m.unit_concept_id
+{% endif %}
+){% endmacro %}

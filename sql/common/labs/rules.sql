@@ -1,4 +1,4 @@
-{% from "common/hash.sql" import of_texts with context %}
+{% from "common/hash.sql" import of_row, of_texts with context %}
 
 {# A number for each source, code and unit: engines sort and group it several times as fast as three texts. #}
 {# Without `issuers`, the source is empty or a part of the code. #}
@@ -19,3 +19,17 @@
         AND FLOOR(ABS(value)) NOT IN (99999, 999999, 9999999, 99999999, 999999999, 9999999999))
 ))
 {%- endmacro %}
+
+{# Neither null, blank nor `@`, which is i2b2's null. A text that starts with a letter is spared the trimming. #}
+{% macro is_given(column) %}
+({{ column | name }}{{ as_spelled() }} >= 'A' OR TRIM({{ column | name }}){{ as_spelled() }} NOT IN ('', '@'))
+{%- endmacro %}
+
+{# Text columns for a SELECT, and for its GROUP BY. Where texts keep their collation, their hash tells spellings apart. #}
+{% macro spelled_columns(columns) %}
+{% for column in columns %}{{ column | name }}{{ as_spelled() }} AS {{ column | name }}{% if not loop.last %}, {% endif %}{% endfor %}
+{% endmacro %}
+{% macro grouped_as_spelled(columns) %}
+{% for column in columns %}{{ column | name }}{{ as_spelled() }}{% if not loop.last %}, {% endif %}{% endfor %}
+{% if not as_spelled() %}, {{ of_row(columns) }}{% endif %}
+{% endmacro %}

@@ -1,7 +1,12 @@
--- One row per source, code and unit of the facts with a value.
-SELECT source, code, unit, 0 AS source_concept_id, COUNT(*) AS n_rows, 0 AS n_unmapped
-FROM (
-{% include "i2b2/lab_result.sql" +%}
-) AS r
-WHERE code <> ''
-GROUP BY source, code, unit
+-- One row per source, code and unit of the facts with a value, and per unit as it is stored.
+{% import "i2b2/lab_key.sql" as key with context %}
+{% from "common/labs/rules.sql" import grouped_as_spelled, spelled_columns with context %}
+{% set counted %}(
+    SELECT {{ spelled_columns(key.texts) }}, COUNT(*) AS n_rows
+    FROM {{ cdm.observation_fact }} AS f
+    WHERE {{ key.is_result() }} AND concept_cd <> ''
+    GROUP BY {{ grouped_as_spelled(key.texts) }}
+){% endset %}
+SELECT lab_source AS source, lab_code AS code, lab_unit AS unit, stored_code, stored_unit,
+       0 AS source_concept_id, n_rows, 0 AS n_unmapped
+FROM {{ key.keyed(counted, lookup, [] if lookup is defined else ["unit"]) }} AS r
