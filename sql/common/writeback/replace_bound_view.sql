@@ -1,0 +1,14 @@
+{# The body of a DO block. PostgreSQL replaces a view only with the same columns; else it is made anew, with its grants. #}
+DECLARE grants text;
+BEGIN
+{% include "common/writeback/create_view.sql" %};
+EXCEPTION WHEN invalid_table_definition THEN
+SELECT string_agg(format(
+    'GRANT %s ON %s TO %s', privilege_type, CAST(v.oid AS regclass),
+    CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS text) END
+), '; ') INTO grants
+FROM pg_class AS v, aclexplode(v.relacl) WHERE v.oid = to_regclass({{ view_name }});
+DROP VIEW {{ view }};
+{% include "common/writeback/create_view.sql" %};
+EXECUTE COALESCE(grants, '');
+END
