@@ -27,7 +27,7 @@ def test_metrics_of_a_resample_equal_scikit_learns():
         (scored.brier, reference.brier_score_loss),
     ]:
         assert ours(counts) == pytest.approx(theirs(LABELS, RISKS, sample_weight=counts))
-    fit = LogisticRegression(C=1e9, tol=1e-9).fit(special.logit(RISKS)[:, None], LABELS, counts)
+    fit = LogisticRegression(alpha=1e-9, tol=1e-9).fit(special.logit(RISKS)[:, None], LABELS, counts)
     assert scored.calibration_slope(counts) == pytest.approx(fit.coef_[0, 0], abs=1e-3)
     shifted = special.expit(special.logit(RISKS) + scored.calibration_intercept(counts))
     assert counts @ shifted == pytest.approx(counts @ LABELS, rel=1e-5)
@@ -72,13 +72,13 @@ def test_the_tuned_ridge_is_the_best_that_scikit_learn_finds():
     folds = splits.folds(np.arange(2000), 5, 0)
 
     def held_out_loss(strength):
-        fits = [(LogisticRegression(C=strength).fit(features[fit], labels[fit]), held) for fit, held in folds]
+        fits = [(LogisticRegression(alpha=strength).fit(features[fit], labels[fit]), held) for fit, held in folds]
         return sum(
             reference.log_loss(labels[held], fit.predict_proba(features[held]), normalize=False) for fit, held in fits
         )
 
-    best = min(10 ** np.arange(-3, 1, 0.5), key=held_out_loss)
-    expected = LogisticRegression(C=best, tol=1e-8).fit(features, labels)
+    best = min(10 ** -np.arange(-3, 1, 0.5), key=held_out_loss)
+    expected = LogisticRegression(alpha=best, tol=1e-8).fit(features, labels)
     found = logistic.tuned_ridge(sparse.csr_array(features), labels, folds).weights
     np.testing.assert_allclose(found, [*expected.coef_[0], *expected.intercept_], atol=0.01)
 
