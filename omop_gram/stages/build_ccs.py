@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import pandas as pd
 
@@ -70,6 +70,8 @@ def build_ccs(warehouse: Warehouse, *files: str | Path) -> BuiltHierarchy:
 
 def ensure_hierarchy(warehouse: Warehouse, kind: Kind = "ccs") -> pd.DataFrame:
     """Brings the visits up to date and returns their codes' ancestors. Only CCS is kept in `code_ancestor`."""
+    if kind not in get_args(Kind):
+        raise InputError(f"Unknown hierarchy {kind!r}. Known ones: {', '.join(get_args(Kind))}.")
     with warehouse.results.run("build-ccs"):
         return warehouse.results.once(f"{kind} hierarchy", partial(_refresh, warehouse, kind))
 

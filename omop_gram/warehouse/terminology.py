@@ -1,13 +1,13 @@
 """Looks codes up in the warehouse's own terminology: OMOP's vocabulary tables, or i2b2's concept paths."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
-from omop_gram.hierarchy import icd
+from omop_gram.hierarchy import icd, icd_marks
 from omop_gram.hierarchy.dag import Node, node_id
 from omop_gram.hierarchy.placing import NEAR, Code, Relative
 from omop_gram.settings import Settings, prefixes
@@ -19,6 +19,7 @@ VALUES_A_QUERY = 20_000
 _CONCEPT = columns(integer="concept_id", text="vocabulary_id concept_code concept_name")
 _PATH = columns(text="code path name")
 _RELATIVE = columns(text="code relative_vocabulary relative_code relative_name", integer="concept_id distance")
+_BELOW = columns(integer="concept_id ancestor_id")
 _MAPPED_ICD = columns(integer="concept_id n_targets", text="icd_vocabulary icd_code")
 
 
@@ -38,6 +39,17 @@ def concepts(warehouse: Warehouse, ids: Iterable[int]) -> pd.DataFrame:
     """Indexed by id. Concept 0 stands for none, and is never returned."""
     found = look_up(warehouse, "omop/concept_by_id", _CONCEPT, set(ids) - {0})
     return found.drop_duplicates("concept_id").set_index("concept_id")
+
+
+def classified(warehouse: Warehouse, ids: Iterable[int], classes: Mapping[int, str]) -> dict[int, str]:
+    """`classes`, and for each other concept the class of the first in it that is its ancestor."""
+    below = look_up(warehouse, "omop/concept_below", _BELOW, set(ids) - {0, *classes}, ancestors=list(classes))
+    inherited = {
+        concept_id: name
+        for ancestor, name in reversed(list(classes.items()))
+        for concept_id in below.concept_id[below.ancestor_id == ancestor].tolist()
+    }
+    return inherited | dict(classes)
 
 
 def concept_paths(warehouse: Warehouse, codes: Iterable[str]) -> pd.DataFrame:
@@ -77,7 +89,7 @@ def read_concept_cd(concept_cd: str, vocabularies: dict[str, str]) -> Code | Non
     prefix, text = split_prefix(concept_cd)
     vocabulary = vocabularies.get(prefix.strip().upper())
     if vocabulary in icd.REVISIONS:
-        code = None if icd.is_procedure(vocabulary, text) else icd.read(vocabulary, text)
+        code = None if icd.is_procedure(vocabulary, text) else icd.read(vocabulary, icd_marks.unmarked(text)[0].code)
     else:
         code = text.strip()
     return (vocabulary, code) if vocabulary and code else None

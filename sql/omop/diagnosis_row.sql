@@ -1,17 +1,26 @@
 -- One row per condition, and per row of another domain that may carry an ICD diagnosis.
+{% from "common/diagnoses/dates.sql" import day with context %}
 SELECT 'condition_occurrence' AS source_table, person_id, visit_occurrence_id AS visit_id,
-       COALESCE(condition_start_date, CAST(condition_start_datetime AS DATE)) AS coded_on,
+       {{ day(["condition_start_date", "condition_start_datetime"]) }} AS coded_on,
        COALESCE(TRIM(condition_source_value), '') AS source_value,
        COALESCE(condition_source_concept_id, 0) AS source_concept_id,
-       COALESCE(condition_concept_id, 0) AS concept_id
+       COALESCE(condition_concept_id, 0) AS concept_id,
+       COALESCE(condition_status_source_value, '') AS status,
+       COALESCE(condition_status_concept_id, 0) AS status_concept_id,
+       CAST(0 AS BIGINT) AS value_concept_id
 FROM {{ cdm.condition_occurrence }} AS c
 {% for table, stem in [("observation", "observation"), ("procedure_occurrence", "procedure"), ("measurement", "measurement")] if has(table) %}
 UNION ALL
 SELECT {{ table }}, person_id, visit_occurrence_id,
-       COALESCE({{ "%s_date" | format(stem) | name }}, CAST({{ "%s_datetime" | format(stem) | name }} AS DATE)),
+       {{ day(["%s_date" | format(stem), "%s_datetime" | format(stem)]) }},
        COALESCE(TRIM({{ "%s_source_value" | format(stem) | name }}), ''),
        COALESCE({{ "%s_source_concept_id" | format(stem) | name }}, 0),
-       0
+{% if table == "observation" %}
+       COALESCE(observation_concept_id, 0), COALESCE(qualifier_source_value, ''), COALESCE(qualifier_concept_id, 0),
+       COALESCE(value_as_concept_id, 0)
+{% else %}
+       0, '', 0, 0
+{% endif %}
 FROM {{ cdm[table] }} AS other
 WHERE {{ "%s_source_concept_id" | format(stem) | name }} IN (
     SELECT concept_id FROM {{ cdm.concept }} AS icd WHERE vocabulary_id IN ({{ icd_vocabularies }})

@@ -1,4 +1,4 @@
--- One row per person, from the first to the last visit or diagnosis, where no periods are recorded.
+-- One row per person, from the first to the last visit or diagnosis.
 SELECT person_id, MIN(first_day) AS start_date, MAX(last_day) AS end_date
 FROM (
     SELECT person_id, start_date AS first_day, CASE WHEN end_date > start_date THEN end_date ELSE start_date END AS last_day

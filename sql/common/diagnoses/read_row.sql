@@ -1,4 +1,4 @@
--- One row per diagnosis row, with its visit, its code and, if it is left out, the reason.
+-- One row per diagnosis row and code (a pair has two), with its visit and, if it is left out, the reason.
 {% macro month(alias) %}DATE_PART('year', {{ alias | name }}.coded_on) * 12 + DATE_PART('month', {{ alias | name }}.coded_on){% endmacro %}
 WITH stay AS (
     SELECT visit_id, person_id, MIN(start_date) AS start_date, MIN(visit_type) AS visit_type,
@@ -6,7 +6,7 @@ WITH stay AS (
     FROM {{ visit }} AS v WHERE start_date IS NOT NULL
     GROUP BY visit_id, person_id
 ), linked AS (
-    SELECT d.source_table, d.person_id, t.vocabulary_id, t.code, t.code_if_icd10,
+    SELECT d.source_table, d.person_id, t.vocabulary_id, t.code, t.code_if_icd10, t.place,
            COALESCE(d.coded_on, s.start_date) AS coded_on,
            -- Rows with no valid visit share one made-up visit a day, numbered minus YYYYMMDD.
            COALESCE(s.visit_id, -CAST(DATE_PART('year', d.coded_on) * 10000 + DATE_PART('month', d.coded_on) * 100
@@ -18,12 +18,13 @@ WITH stay AS (
                 WHEN COALESCE(d.coded_on, s.start_date) IS NULL THEN 'no date' END AS reason
     FROM {{ diagnosis_row }} AS d
     JOIN {{ term }} AS t ON t.source_table = d.source_table AND t.source_value = d.source_value
-        AND t.source_concept_id = d.source_concept_id AND t.concept_id = d.concept_id
+        AND t.source_concept_id = d.source_concept_id AND t.concept_id = d.concept_id AND t.status = d.status
+        AND t.status_concept_id = d.status_concept_id AND t.value_concept_id = d.value_concept_id
     LEFT JOIN stay AS s ON s.visit_id = d.visit_id AND s.person_id = d.person_id
     LEFT JOIN {{ patient }} AS p ON p.person_id = d.person_id
 )
 {% if not any_ambiguous %}
-SELECT source_table, person_id, visit_id, visit_date, visit_type, coded_on, vocabulary_id, code, reason FROM linked
+SELECT source_table, place, person_id, visit_id, visit_date, visit_type, coded_on, vocabulary_id, code, reason FROM linked
 {% else %}
 -- A code that both ICD revisions have follows the visit's other codes, or else that month's in the whole warehouse.
 , in_visit AS (
@@ -43,7 +44,7 @@ SELECT source_table, person_id, visit_id, visit_date, visit_type, coded_on, voca
     LEFT JOIN in_visit AS v ON v.person_id = l.person_id AND v.visit_id = l.visit_id
     LEFT JOIN in_month AS m ON m.month_number = {{ month("l") }}
 )
-SELECT source_table, person_id, visit_id, visit_date, visit_type, coded_on, settled_id AS vocabulary_id,
+SELECT source_table, place, person_id, visit_id, visit_date, visit_type, coded_on, settled_id AS vocabulary_id,
        CASE WHEN vocabulary_id IS NULL AND settled_id = 'ICD10CM' THEN code_if_icd10 ELSE code END AS code,
        COALESCE(reason, CASE WHEN settled_id IS NULL THEN 'could be ICD-9 or ICD-10' END) AS reason
 FROM settled
