@@ -1,5 +1,6 @@
 """Units as hospitals spell them (K/uL, e9/l, mmol/24uur), read as UCUM and sorted by what they measure."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -22,7 +23,7 @@ _PREFIXES = {
     "f": "f|femto|ф",
     "a": "atto",
 }
-_MOLAR = {"mM": "mmol/L", "uM": "umol/L", "nM": "nmol/L", "pM": "pmol/L"}
+_BY_CASE = {"mM": "mmol/L", "uM": "umol/L", "nM": "nmol/L", "pM": "pmol/L", "Cel": "Cel"}
 _AMBIGUOUS = {
     r"G ?/ ?[lL]": ("10*9/L", "g/L"),  # Giga in France; grams in a system that prints capitals.
     r"(?i)mil ?/ ?(ul|mcl|mm3|cmm)": ("10*3/uL", "10*6/uL"),  # A thousand in Spain; a million in America.
@@ -86,7 +87,7 @@ def read_unit(spelling: str) -> Unit:
         strict = text.replace("[U]", "U").replace("[iU]", "[IU]")
         if strict.isascii() and ucum.is_valid(re.sub(r"\{[!-z|~]*\}", "{a}", strict)):  # Parsing is slow, and cached.
             return _measure(strict)
-    return _measure(_MOLAR.get(text) or _spell(text))
+    return _measure(_BY_CASE.get(text) or _spell(text))
 
 
 def unit_in_name(name: str) -> tuple[Unit, str]:
@@ -205,6 +206,22 @@ def bridges(analyte: str) -> dict[str, float]:
 @cache
 def _substances() -> list[dict[str, str]]:
     return lexicon.rows("substances")
+
+
+def same_scale(one: str, other: str, test_name: str) -> bool:
+    """Whether a number means the same in both spellings. mEq are mmol only for an ion with one charge."""
+    is_monovalent = any(row["valence"] == "1" and test_name.lower().startswith(row["analyte"]) for row in _substances())
+
+    def dimension(unit: Unit) -> tuple[str, bool]:
+        return unit.dimension.replace(
+            "equivalents", "substance"
+        ) if is_monovalent else unit.dimension, "LPF" in unit.ucum
+
+    return one.strip().lower() == other.strip().lower() or any(
+        ours.kind and dimension(ours) == dimension(theirs) and math.isclose(ours.scale, theirs.scale)
+        for ours in read_unit(one).readings
+        for theirs in read_unit(other).readings
+    )
 
 
 def suitability(unit: Unit, kinds: Sequence[str]) -> int:

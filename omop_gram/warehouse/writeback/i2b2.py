@@ -1,22 +1,28 @@
-"""The rows that the ledger asks of i2b2: each local code as a child of its LOINC term, wherever that term stands."""
+"""The rows that the ledger asks of i2b2: each local code as a child of its LOINC term, wherever that term stands.
+
+A query by value compares all numbers below a term, so a code in another unit than the term's gets a term of its own.
+"""
 
 import logging
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime, time
+from itertools import batched
 
 from omop_gram.errors import InputError
-from omop_gram.labs.decisions import Decision
+from omop_gram.labs.decisions import Decision, Key, Standing
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.ledger import Ledger
+from omop_gram.warehouse.terminology import VALUES_A_QUERY
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
+from omop_gram.warehouse.writeback.i2b2_metadata import NULL, are_on_its_scale, units_of, value_metadata
 
 log = logging.getLogger(__name__)
 
 DIMENSION = "concept_dimension"
-PATH_LENGTH, NAME_LENGTH = 700, 2000
+PATH_LENGTH, NAME_LENGTH, CODE_LENGTH = 700, 2000, 50
 UNDER_A_LEAF = f"{OUR_NAME}/leaf"  # Marks a child for whose sake a leaf became a folder, so that it can change back.
 MARKS = [OUR_NAME, UNDER_A_LEAF]
 
@@ -43,19 +49,36 @@ def changes(warehouse: Warehouse, ledger: Ledger) -> list[Change]:
     for row in (row for rows in terms.values() for row in rows):
         paths[_loinc(row["c_basecode"])].add(row["c_dimcode"])
 
+    scales = _Scales(warehouse, terms, {path for loinc in placed for path in paths.get(loinc, ())})
+    missing = {loinc: decisions[0] for loinc, decisions in placed.items() if loinc not in paths}
+    misfits = [
+        (decision, against[0])
+        for loinc, decisions in placed.items()
+        for decision in decisions
+        if (against := [term for path in sorted(paths[loinc]) for term in scales.against(decision, path)])
+    ]
+
     wanted: dict[str, list[Row]] = defaultdict(list)
-    if missing := {loinc: decisions[0] for loinc, decisions in placed.items() if loinc not in paths}:
-        table, own_terms = _own_terms(roots, missing)
-        wanted[table] += own_terms
-        terms.setdefault(table, []).extend(own_terms[1:])
-        for term, (loinc, decision) in zip(own_terms[1:], missing.items(), strict=True):
+    if missing or misfits:
+        table, folder = _our_folder(roots, list(missing.values()), misfits)
+        wanted[table].append(folder)
+        for loinc, decision in missing.items():
+            term = _term(folder, loinc, f"LOINC:{loinc}", decision.target_name or f"LOINC {loinc}", decision)
+            wanted[table].append(term)
+            terms.setdefault(table, []).append(term)
             paths[loinc].add(term["c_dimcode"])
             wanted[DIMENSION].append(_dimension_row(term["c_dimcode"], term["c_basecode"], term["c_name"], decision))
+        for decision, sites_term in misfits:
+            term = _term_in_its_unit(folder, decision, sites_term)
+            child = _child(term, decision, under_a_leaf=False)
+            wanted[table] += [term, child]
+            wanted[DIMENSION].append(_dimension_row(child["c_dimcode"], decision.key.code, decision.name, decision))
     wanted[DIMENSION] += [
         _dimension_row(_below(path, it.key.code), it.key.code, it.name, it)
         for loinc, decisions in placed.items()
         for path in sorted(paths[loinc])
         for it in decisions
+        if not scales.against(it, path)
     ]
     codes = {decision.key.code for decision in ledger.approvals}
     found = [_difference(warehouse, DIMENSION, dimension, wanted[DIMENSION], codes)]
@@ -65,6 +88,7 @@ def changes(warehouse: Warehouse, ledger: Ledger) -> list[Change]:
             _child(term, it, _kind(term) == "L" or _closed(term["c_fullname"]) in were_leaves)
             for term in terms[table]
             for it in placed.get(_loinc(term["c_basecode"]), ())
+            if not scales.against(it, term["c_dimcode"])
         ]
         of_children = _difference(warehouse, table, rows, wanted[table] + children, codes)
         opened, closed = _leaves_and_folders(warehouse, table, terms[table], children, of_children.removed)
@@ -73,20 +97,58 @@ def changes(warehouse: Warehouse, ledger: Ledger) -> list[Change]:
     return found
 
 
+class _Scales:
+    """The site's terms that name a unit, at or above some paths."""
+
+    def __init__(self, warehouse: Warehouse, terms: dict[str, list[Row]], paths: Collection[str]) -> None:
+        folders = sorted({folder for path in paths for folder in _at_and_above(path)})
+        above = [
+            row
+            for table in terms
+            for batch in batched(folders, VALUES_A_QUERY, strict=False)
+            for row in find(warehouse, table, "common/writeback/rows_where", where={"c_dimcode": list(batch)})
+            if _goes_by_path(row) and row["sourcesystem_cd"] not in MARKS
+        ]
+        self._terms: dict[str, list[Row]] = defaultdict(list)
+        for term in [*(term for of_table in terms.values() for term in of_table), *above]:
+            if units_of(term["c_metadataxml"]):
+                self._terms[_closed(term["c_dimcode"])].append(term)
+
+    def against(self, decision: Decision, path: str) -> list[Row]:
+        """Those that would misread the code's numbers if it were filed below this path, the nearest first."""
+        return [
+            term
+            for folder in _at_and_above(path)
+            for term in sorted(self._terms.get(folder, ()), key=lambda term: (term["c_synonym_cd"] == "Y", str(term)))
+            if not are_on_its_scale(decision.units_in_use, term["c_metadataxml"], _test_name(decision, term))
+        ]
+
+
 def _placeable(ledger: Ledger) -> dict[str, list[Decision]]:
-    """By LOINC code. A path brings all the facts of a code, so only one with a single target can have a path."""
-    whole = ledger.standing.mapped_whole()
-    if split := sorted({key.code for key in ledger.standing.approved if key.every_unit() not in whole}):
+    """By LOINC code, with all their units. A path brings all the facts of a code, so that must have one target."""
+    standing = Standing.after(it._replace(units_in_use=_without_null(it.units_in_use)) for it in ledger.in_force)
+    whole = standing.mapped_whole()
+    units: dict[Key, set[str]] = defaultdict(set)  # Each approval knows those of its own day.
+    for key, decision in standing.approved.items():
+        units[key.every_unit()].update(_without_null([key.unit or "", *decision.units_in_use]))
+    if split := sorted({key.code for key in standing.approved if key.every_unit() not in whole}):
         log.warning(
             "%d code(s) stay out of the ontology, such as %r: i2b2's paths cannot tell units apart, and not all their "
             "units are approved with one LOINC code. The view mapped_measurement maps them unit by unit.",
             *(len(split), split[0]),
         )
     placed = defaultdict(list)
-    for decision in whole.values():
-        if _loinc(decision.key.code) != decision.target.loinc:
-            placed[decision.target.loinc].append(decision)
+    for code, decision in whole.items():
+        # Facts can have a longer code only where the site has widened i2b2's columns.
+        fits = len(code.code) <= CODE_LENGTH or decision.units_in_use
+        if fits and _loinc(decision.key.code) != decision.target.loinc:
+            placed[decision.target.loinc].append(decision._replace(units_in_use=tuple(sorted(units[code] - {""}))))
     return dict(sorted(placed.items()))
+
+
+def _without_null(units: Iterable[str]) -> tuple[str, ...]:
+    """Release 0.1.0 recorded i2b2's null as a unit."""
+    return tuple("" if unit == NULL else unit for unit in units)
 
 
 def _ontology_tables(warehouse: Warehouse, roots: list[Row]) -> list[str]:
@@ -122,22 +184,27 @@ def _goes_by_path(term: Row) -> bool:
     return as_usual and bool(term["c_dimcode"])
 
 
-def _own_terms(roots: list[Row], missing: dict[str, Decision]) -> tuple[str, list[Row]]:
-    """A folder of ours in the laboratory tree, and in it a term for each LOINC code that the site has none for."""
+def _our_folder(roots: list[Row], missing: list[Decision], misfits: list[tuple[Decision, Row]]) -> tuple[str, Row]:
+    """For the terms that the site lacks: in the laboratory tree, or else in the tree of the terms that do not fit."""
     labs = [root for root in roots if re.search(r"(?i)(\b|_)lab|loinc", f"{root['c_name']} {root['c_fullname']}")]
-    first = next(iter(missing.values()))
+    labs = labs or [root for root in roots if any(it["c_fullname"].startswith(root["c_fullname"]) for _, it in misfits)]
+    first = min([*missing, *(decision for decision, _ in misfits)], key=lambda it: it.step)
     if not labs:
         raise InputError(
-            f"i2b2 has no term for {first.target}, the target of {first.key}, and table_access names no laboratory "
+            f"i2b2 has no term for {first.target} that suits {first.key}, and table_access names no laboratory "
             "tree to add one to. Add the term, or choose another target. Nothing was changed."
         )
     root = min(labs, key=lambda root: (len(root["c_fullname"]), root["c_fullname"]))
     top = root | {"c_dimcode": root["c_fullname"], "c_facttablecolumn": None}
-    folder = _term(top, "", None, "Further LOINC terms (omop-gram)", min(missing.values(), key=lambda it: it.step))
-    terms = [
-        _term(folder, loinc, f"LOINC:{loinc}", it.target_name or f"LOINC {loinc}", it) for loinc, it in missing.items()
-    ]
-    return _table_of(root), [folder, *terms]
+    return _table_of(root), _term(top, "", None, "Further LOINC terms (omop-gram)", first)
+
+
+def _term_in_its_unit(folder: Row, decision: Decision, sites_term: Row) -> Row:
+    """It has no code, or it would also find the facts that are coded in LOINC, which are in the site's unit."""
+    loinc, name, units = decision.target.loinc, _test_name(decision, sites_term), decision.units_in_use
+    in_units = f"in {' or '.join(units)}"
+    term = _term(folder, f"{loinc} {in_units}", None, f"{name} {in_units} (LOINC {loinc})", decision)
+    return term | {"c_metadataxml": value_metadata(loinc, name, units, _day(decision))}
 
 
 def _term(parent: Row, segment: str, code: str | None, name: str, decision: Decision) -> Row:
@@ -161,11 +228,9 @@ def _term(parent: Row, segment: str, code: str | None, name: str, decision: Deci
 
 def _child(term: Row, decision: Decision, under_a_leaf: bool) -> Row:
     code, xml = decision.key.code, term["c_metadataxml"]
-    units = {decision.key.unit, *decision.units_in_use} - {None, ""}
-    agree = units and units <= set(re.findall(r"<(?:NormalUnits|EqualUnits)>\s*(.*?)\s*</", xml or ""))
     return _term(term, code, code, decision.name or code, decision) | {
         "c_visualattributes": "LA",
-        "c_metadataxml": xml if agree else None,
+        "c_metadataxml": xml if decision.units_in_use and units_of(xml) else None,
         "sourcesystem_cd": UNDER_A_LEAF if under_a_leaf else OUR_NAME,
     }
 
@@ -209,7 +274,7 @@ def _leaves_and_folders(
 
 def _below(path: str, code: str) -> str:
     """i2b2 puts a path into LIKE as it is, so a segment has no wildcard, quote or backslash. Case may not count."""
-    plain = re.sub(r"[^A-Za-z0-9:.-]", "-", code)
+    plain = re.sub(r"[^A-Za-z0-9:.-]", "-", code[:CODE_LENGTH])
     segment = f"{OUR_NAME}-{plain}-{zlib.crc32(code.encode()):08x}" if code else OUR_NAME
     if len(below := f"{_closed(path)}{segment}\\") > PATH_LENGTH:
         raise InputError(
@@ -224,6 +289,15 @@ def _closed(path: str) -> str:
 
 def _parent(path: str) -> str:
     return path.removesuffix("\\").rpartition("\\")[0] + "\\"
+
+
+def _at_and_above(path: str) -> list[str]:
+    steps = _closed(path).split("\\")
+    return ["\\".join(steps[:depth]) + "\\" for depth in range(len(steps) - 1, 1, -1)]
+
+
+def _test_name(decision: Decision, term: Row) -> str:
+    return decision.target_name or term["c_name"] or str(decision.target)
 
 
 def _kind(term: Row) -> str:
