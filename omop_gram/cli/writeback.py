@@ -19,6 +19,8 @@ script = click.option("--sql", type=NEW_FILE, help="Leave the changes to a scrip
 @script
 @click.option("--accept-confident", is_flag=True, help="Also write confident proposals that nobody has checked.")
 @click.option("--backfill", is_flag=True, help="Also fill the concept of measurements that have none.")
+@click.option("--skip-invalid", is_flag=True, help="Apply the valid rows, and list the others in a file.")
+@click.option("--rejects", type=NEW_FILE, help="Where to list the invalid rows.  [default: NAME.rejects.csv]")
 @click.option("--first-id", type=int, help="Number new local concepts from here.  [default: 2100000001]")
 def apply(warehouse: Warehouse, file: Path, **options: Any) -> Summarised:
     """Write a Usagi file's APPROVED rows to the warehouse, all or none."""

@@ -21,7 +21,6 @@ EXACT_CODE = "ADD_INFO:exact_code"  # A copy of the code that a spreadsheet leav
 CONFIDENCE = "ADD_INFO:confidence"
 EVIDENCE = "ADD_INFO:evidence"
 
-REQUIRED = ["sourceCode", "mappingStatus"]
 # Every column that we write, in order, with the text that Usagi needs where nothing is known.
 DEFAULTS = {
     "sourceCode": "",
@@ -54,6 +53,9 @@ DEFAULTS = {
 }
 # Usagi's "export for review" names the target differently, and gives its code.
 _OTHER_NAMES = {"targetConceptId": "conceptId", "targetConceptName": "conceptName", "targetConceptCode": "conceptCode"}
+# That export has no mappingStatus exactly when it holds only approved rows. These columns tell it from other files.
+_OF_THE_EXPORT = ["matchScore", "targetConceptId", "targetConceptName", "targetVocabularyId", "targetDomainId"]
+_NEARLY_STATUS = r"(?i)(?!ADD_INFO:).*(status|approv|check|review|equivalence)"
 
 _USAGI_FIELD = r'(?:"(?:[^"\\\n]|\\.)*"|[^",\n]*)'
 _LINE_WITH_ESCAPED_QUOTE = re.compile(rf'^(?=.*\\"){_USAGI_FIELD}(?:,{_USAGI_FIELD})*$', re.MULTILINE)
@@ -71,9 +73,12 @@ def is_loinc(code: str) -> bool:
 
 def read_usagi(path: str | Path) -> pd.DataFrame:
     """Every column of the file as text, ours at their defaults where it lacks them. The index is the row number."""
-    optional = [*DEFAULTS, *_OTHER_NAMES, "conceptCode"]
-    rows = read_table(path, REQUIRED, optional, unescape=True, prepare=_double_quotes)
+    optional = [*DEFAULTS, *_OTHER_NAMES, *_OF_THE_EXPORT, "conceptCode"]
+    rows = read_table(path, ["sourceCode"], optional, unescape=True, prepare=_double_quotes)
     rows.attrs.clear()
+    if "mappingStatus" not in rows:
+        _require_export_of_approved_rows(rows, path)
+        rows["mappingStatus"] = "APPROVED"
     rows = rows.rename(columns={other: ours for other, ours in _OTHER_NAMES.items() if ours not in rows})
     if not {"conceptId", "conceptCode", LOINC} & set(rows):
         raise InputError(f"{path} has no column conceptId.")
@@ -85,6 +90,14 @@ def read_usagi(path: str | Path) -> pd.DataFrame:
         if cells.str.contains("\\", regex=False).any():
             rows[name] = cells.str.replace(r"\\([\\n])", lambda pair: "\n" if pair[1] == "n" else "\\", regex=True)
     return rows.assign(**{name: default for name, default in DEFAULTS.items() if name not in rows})
+
+
+def _require_export_of_approved_rows(rows: pd.DataFrame, path: str | Path) -> None:
+    if {*_OF_THE_EXPORT} - {*rows} or any(re.match(_NEARLY_STATUS, name) for name in rows):
+        raise InputError(
+            f"{path} has no column mappingStatus, so nothing says which rows a person approved. "
+            'Give the file that Usagi saves, or its "Export for review".'
+        )
 
 
 def keys(rows: pd.DataFrame) -> list[Key]:
@@ -157,6 +170,10 @@ def write_usagi(codes: pd.DataFrame, candidates: pd.DataFrame, path: str | Path)
             rows = _merged(_without_settled_flags(read_usagi(path), candidates), rows)
         except InputError as error:
             raise InputError(f"{error} It was left as it is, since it may hold a review. Give another name.") from None
+    write_rows(rows, path)
+
+
+def write_rows(rows: pd.DataFrame, path: str | Path) -> None:
     write_csv(rows.apply(_escaped), path)
 
 

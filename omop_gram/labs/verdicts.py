@@ -5,12 +5,13 @@ import re
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
-from omop_gram.errors import InputError
+import pandas as pd
+
 from omop_gram.labs import usagi
 from omop_gram.labs.decisions import AUTHOR, Decision, Key, Target
 
-PROBLEMS_SHOWN = 20
 _UNDECIDED = {"UNCHECKED", "AUTO_MAPPED", "AUTO_MAPPED_TO_1", "INVALID_TARGET", ""}
 _DECIDED = {"APPROVED", "FLAGGED", "IGNORED"}
 _OF_THE_TEST = {"MAPS_TO", "EVENT", ""}
@@ -28,27 +29,27 @@ class RowError(Exception):
     """Why one row cannot be applied."""
 
 
+class Problem(NamedTuple):
+    file_row: int
+    key: Key
+    cause: str
+
+
 @dataclass
 class Review:
-    """A file's decisions, and its problems so far: they are collected so that one message can list them all."""
+    """A file's rows, its decisions, and its problems so far: they are collected so that all can be listed at once."""
 
     file: str
+    rows: pd.DataFrame
     decisions: list[Decision] = field(default_factory=list)
-    problems: list[tuple[int, str]] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
     skipped: int = 0
-
-    def refuse_if_faulty(self) -> None:
-        problems = sorted(set(self.problems))
-        if problems:
-            lines = [f"  row {row}: {cause}" for row, cause in problems[:PROBLEMS_SHOWN]]
-            more = [f"  and {len(problems) - PROBLEMS_SHOWN:,} more"] if len(problems) > PROBLEMS_SHOWN else []
-            raise InputError("\n".join([f"{self.file} cannot be applied, and nothing was changed:", *lines, *more]))
 
 
 def read_review(path: str | Path, *, accept_confident: bool = False) -> Review:
     """APPROVED gives a target, or says that none fits. FLAGGED rejects its target. Other rows decide nothing."""
     table = usagi.read_usagi(path)
-    review, user = Review(str(path)), _user()
+    review, user = Review(str(path), table), _user()
     names = table.columns.tolist()
     rows = (dict(zip(names, cells, strict=True)) for cells in table.to_numpy().tolist())
     for number, key, row in zip(table.index.tolist(), usagi.keys(table), rows, strict=True):
@@ -57,7 +58,7 @@ def read_review(path: str | Path, *, accept_confident: bool = False) -> Review:
                 Decision(key, "approved", Target(), decided_by=user, file_row=number), row, accept_confident
             )
         except RowError as error:
-            review.problems.append((number, str(error)))
+            review.problems.append(Problem(number, key, str(error)))
         else:
             review.decisions += decisions
             review.skipped += not decisions

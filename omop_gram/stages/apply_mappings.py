@@ -6,8 +6,10 @@ from pathlib import Path
 
 from omop_gram.errors import InputError
 from omop_gram.labs.decisions import Decision, Standing
+from omop_gram.labs.rejects import set_aside
 from omop_gram.labs.verdicts import read_review
 from omop_gram.progress import step
+from omop_gram.stages.lab_inputs import refuse_overwriting
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.ledger import Step
 from omop_gram.warehouse.results import now
@@ -30,8 +32,14 @@ def apply_mappings(
     accept_confident: bool = False,
     backfill: bool = False,
     first_id: int | None = None,
+    skip_invalid: bool = False,
+    rejects: str | Path | None = None,
 ) -> WrittenBack:
-    """Checks the whole file, then writes its APPROVED rows, all or none. With `sql`, that is left to a script."""
+    """Checks the whole file, then writes its APPROVED rows, all or none. With `sql`, that is left to a script.
+
+    With `skip_invalid`, invalid rows are left out and listed in a file, which `rejects` may name.
+    """
+    refuse_overwriting([file], [rejects, sql] if rejects else [])
     if sql and Path(sql).resolve() == Path(file).resolve():
         raise InputError(f"The script would overwrite the review, {file}. Give --sql another name.")
     review = read_review(file, accept_confident=accept_confident)
@@ -41,6 +49,7 @@ def apply_mappings(
         vocabulary = vocabulary_for(warehouse, before, *(decision.target for decision in review.decisions))
         usage = Usage.read(warehouse)
         decisions = validated(review, vocabulary, usage.n_rows, warehouse.layout)
+        left_out = set_aside(review, skip_invalid=skip_invalid, path=rejects)
         news = Standing.after(before.in_force).take_news(decisions)
         if old := [decision for decision in news if before.standing.is_overtaken(decision)]:
             log.warning(
@@ -61,6 +70,7 @@ def apply_mappings(
     standing = plan.after.standing
     figures = {
         "file": dict(Counter(str(decision.verdict) for decision in decisions), undecided=review.skipped),
+        **left_out,
         "results_covered": sum(n_rows for key, n_rows in usage.n_rows.items() if standing.mapping(key)),
         "results_backfilled": n_filled if backfill else None,
     }

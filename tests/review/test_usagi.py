@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omop_gram import InputError
+from omop_gram.labs.rejects import set_aside
 from omop_gram.labs.usagi import is_loinc, keys, read_usagi, write_usagi
 from omop_gram.labs.verdicts import read_review
 from tests.review.proposals import AWKWARD, CANDIDATES, CODES, verdicts
@@ -96,7 +97,7 @@ def test_a_workbook_applies_and_is_never_overwritten(rows):
 def test_damage_is_refused_with_its_row_and_cause(rows, position, edit, cause):
     rows[position] |= edit
     with pytest.raises(InputError, match=f"row {position + 2}: .*{cause}"):
-        read_review(write_rows(FILE, approved(rows))).refuse_if_faulty()
+        set_aside(read_review(write_rows(FILE, approved(rows))))
 
 
 @pytest.mark.pitfall(20)
@@ -151,6 +152,9 @@ def test_a_flag_stays_until_its_candidate_is_gone(rows):
         # Exported for review.
         "sourceCode,sourceName,matchScore,mappingStatus,targetConceptId,targetConceptName\n"
         'K,"K, ""stat""",0.5,APPROVED,3023103,Potassium\n',
+        # Exported for review, approved rows only.
+        "sourceCode,sourceName,matchScore,targetConceptId,targetConceptName,targetVocabularyId,targetDomainId\n"
+        'K,"K, ""stat""",0.5,3023103,Potassium,LOINC,Measurement\n',
         # With a second target for the unit.
         "sourceCode,sourceName,mappingStatus,conceptId,mappingType\n"
         'K,"K, ""stat""",APPROVED,3023103,MAPS_TO\nK,"K, ""stat""",APPROVED,8753,MAPS_TO_UNIT\n',
@@ -161,6 +165,37 @@ def test_usagis_other_column_sets(text):
     review = read_review(FILE)
     assert verdicts(review) == {("K", None, "approved", 3023103, "")}
     assert review.decisions[0].name == 'K, "stat"'
+
+
+EXPORT = "sourceCode,matchScore,targetConceptId,targetConceptName,targetVocabularyId,targetDomainId"
+
+
+@pytest.mark.parametrize(
+    "headings",
+    [
+        "sourceCode,conceptId",
+        "sourceCode,matchScore,targetConceptId",
+        f"{EXPORT},Status",
+        f"{EXPORT},approved by",
+        "source_code,source_concept_id,source_vocabulary_id,target_concept_id,target_vocabulary_id",
+    ],
+)
+def test_no_other_file_without_a_status_is_taken_for_approved(headings):
+    FILE.write_text(f"{headings}\nK{',3023103' * headings.count(',')}\n")
+    with pytest.raises(InputError, match=r"no (header with the )?columns? (mappingStatus|sourceCode)"):
+        read_review(FILE)
+
+
+def test_our_proposals_without_their_status_are_not_taken_for_approved(rows):
+    pd.DataFrame(rows).drop(columns="mappingStatus").to_csv(FILE, index=False)
+    with pytest.raises(InputError, match="no column mappingStatus"):
+        read_review(FILE)
+
+
+@pytest.mark.parametrize("status", ["UNCHECKED", ""])
+def test_an_export_with_unapproved_rows_approves_none_of_them(status):
+    FILE.write_text(f"{EXPORT},mappingStatus\nK,1,3023103,Potassium,LOINC,Measurement,{status}\n")
+    assert read_review(FILE).decisions == []
 
 
 @pytest.mark.pitfall(20)

@@ -46,8 +46,8 @@ INSERT INTO measurement VALUES
 
 
 def row(code, concept_id, unit="", status="APPROVED", **more):
-    """A row of a Usagi file."""
-    described = {"sourceCode": code, "sourceName": f"Name of {code}", "ADD_INFO:unit": unit}
+    """A row of a Usagi file, whose target may be any: its comment says that the unit is meant."""
+    described = {"sourceCode": code, "sourceName": f"Name of {code}", "ADD_INFO:unit": unit, "comment": "unit-ok"}
     return described | {"mappingStatus": status, "conceptId": concept_id} | more
 
 

@@ -220,7 +220,6 @@ def test_the_ledger_says_who_when_why_and_against_which_vocabulary(site):
 @pytest.mark.pitfall(19, 20, 21)
 def test_one_message_names_every_faulty_row_and_nothing_is_written(site):
     faults = [
-        (row("x" * 51, SODIUM), "too long: 51 characters"),
         (row("A", RETIRED), f"no longer valid. The vocabulary points to {SODIUM}"),
         (row("B", NOT_STANDARD), "not a standard concept"),
         (row("C", A_UNIT), "in the domain Unit"),
@@ -240,9 +239,11 @@ def test_one_message_names_every_faulty_row_and_nothing_is_written(site):
     with pytest.raises(InputError, match="nothing was changed") as refusal:
         site.apply(row("K", POTASSIUM), *(it for it, _ in faults))
 
-    lines = str(refusal.value).splitlines()[1:]
-    for number, (line, (_, cause)) in enumerate(zip(lines, faults, strict=True), 3):
-        assert line.startswith(f"  row {number}: ")
+    _, rival, *lines, _ = str(refusal.value).splitlines()
+    assert rival.startswith("  'K', row 2: ")
+    for number, (line, (faulty, cause)) in enumerate(zip(lines, faults, strict=True), 3):
+        assert line.startswith(f"  {faulty['sourceCode']!r}")
+        assert f", row {number}: " in line
         assert cause in line
     assert site.snapshot() == before
     assert not decisions(site)

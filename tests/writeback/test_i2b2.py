@@ -1,4 +1,5 @@
 from pathlib import Path
+from xml.etree import ElementTree
 
 import pytest
 
@@ -27,7 +28,7 @@ INSERT INTO concept_dimension (concept_path, concept_cd) VALUES
     ('{CHEMISTRY}', 'LOINC:2823-3'), ('{PANEL}', 'LOINC:2823-3'), ('{SODIUM}', 'LOINC:2951-2'),
     ('{GLUCOSE}', 'LOINC:2345-7');
 {FROM_THE_DIMENSION}
-UPDATE i2b2 SET c_metadataxml = '{XML}' WHERE c_fullname = '{CHEMISTRY}';
+UPDATE i2b2 SET c_name = 'Potassium', c_metadataxml = '{XML}' WHERE c_fullname = '{CHEMISTRY}';
 UPDATE i2b2 SET c_visualattributes = 'FA' WHERE c_fullname = '{PANEL}';
 INSERT INTO i2b2 SELECT * FROM i2b2 WHERE c_fullname = '{SODIUM}';
 UPDATE i2b2 SET c_synonym_cd = 'Y' WHERE {{row_id}} = (SELECT MAX({{row_id}}) FROM i2b2 WHERE c_fullname = '{SODIUM}');
@@ -65,7 +66,7 @@ def test_every_term_of_the_loinc_code_finds_the_local_facts(site):
     assert list(site.facts_under("LAB:K").values()) == [{"LAB:K": 2}] * 2
     assert folders(site) == {CHEMISTRY, PANEL, SODIUM}
     children = "SELECT c_basecode, c_hlevel, TRIM(c_visualattributes) FROM i2b2 WHERE c_basecode LIKE 'LAB:%' AND {}"
-    assert site.sql(children.format("c_metadataxml IS NOT NULL")) == [("LAB:K", 3, "LA")]
+    assert sorted(site.sql(children.format("c_metadataxml IS NOT NULL"))) == [("LAB:K", 3, "LA"), ("LAB:K2", 3, "LA")]
     assert site.sql("SELECT DISTINCT loinc FROM omop_gram.mapped_measurement WHERE concept_cd = 'LAB:K'") == [
         ("2823-3",)
     ]
@@ -156,3 +157,97 @@ def test_what_i2b2_cannot_take_is_refused(site):
     with pytest.raises(InputError, match="never rewritten"):
         site.apply(approve("LAB:K", "2823-3"), backfill=True)
     assert site.snapshot() == before
+
+
+def with_glucose_in(site, term_unit, *units):
+    """The site's glucose term has a unit, and LAB:S has one fact in each of the others."""
+    site.sql(f"UPDATE i2b2 SET c_metadataxml = '{XML.replace('mmol/L', term_unit)}' WHERE c_fullname = '{GLUCOSE}'")
+    for unit in units:
+        site.sql(f"INSERT INTO observation_fact VALUES (1, 'LAB:S', '@', 'N', 1, '{unit}')")
+
+
+def units_above(site, code):
+    """The unit of each term whose query finds the code; None for a term that offers no query by value."""
+    paths = [path for (path,) in site.sql(f"SELECT concept_path FROM concept_dimension WHERE concept_cd = '{code}'")]
+    terms = site.sql("SELECT c_dimcode, c_metadataxml FROM i2b2")
+    found = [xml for above, xml in terms if any(path.startswith(above) for path in paths)]
+    return {xml and ElementTree.fromstring(xml).findtext(".//NormalUnits") for xml in found}
+
+
+@pytest.mark.parametrize(
+    ("term_unit", "units", "expected"),
+    [
+        ("mg/dL", ["g/L"], {None, "g/L"}),
+        ("mg/dL", ["g/L", "G/l", "@"], {None, "G/l"}),
+        ("mg/dL", ["<odd & unread>"], {None, "<odd & unread>"}),
+        ("mg/dL", ["g/L", "mg/dL"], {None}),
+        ("mmol/L", ["mEq/L"], {None, "mEq/L"}),
+        ("mg/dL", ["MG/DL", "mg/100ml", "@"], {"mg/dL"}),
+        ("g/L", ["mg/mL"], {"g/L"}),
+    ],
+)
+def test_no_query_by_value_finds_numbers_of_another_scale(site, term_unit, units, expected):
+    with_glucose_in(site, term_unit, *units)
+    before = site.snapshot()
+    site.apply(approve("LAB:S", "2345-7"))
+    assert units_above(site, "LAB:S") == expected
+    assert list(site.facts_under("LAB:S").values()) == [{"LAB:S": len(units)}]
+    assert not site.call("replay").changed
+    site.call("undo")
+    assert site.snapshot() == before
+
+
+def test_the_unit_of_a_folder_above_the_term_counts_too(site):
+    with_glucose_in(site, "", "g/L")
+    site.sql(
+        rf"""INSERT INTO i2b2 VALUES (1, '\Labs\Chem\', 'Group', 'N', 'FA', NULL, '{XML.replace("mmol/L", "mg/dL")}',
+        'concept_cd', 'concept_dimension', 'concept_path', 'T', 'LIKE', '\Labs\Chem\', '@', DATE '2020-01-01', 'SITE');
+        UPDATE table_access SET c_name = 'All', c_fullname = '\' WHERE c_table_name = 'I2B2'"""
+    )
+    site.apply(approve("LAB:S", "2345-7"))
+    assert units_above(site, "LAB:S") == {None, "g/L"}
+
+
+def test_a_unit_that_is_approved_later_takes_the_code_away_from_the_term(site):
+    with_glucose_in(site, "mg/dL", "mg/dL")
+    site.apply(approve("LAB:S", "2345-7", "mg/dL"))
+    assert units_above(site, "LAB:S") == {"mg/dL"}
+    with_glucose_in(site, "mg/dL", "g/L")
+    site.apply(approve("LAB:S", "2345-7", "g/L"))
+    assert units_above(site, "LAB:S") == {None}
+
+
+def test_replay_moves_a_code_that_was_filed_below_a_term_of_another_scale(site):
+    with_glucose_in(site, "", "g/L")
+    site.apply(approve("LAB:S", "2345-7", "g/L"))
+    site.sql("""UPDATE omop_gram.mapping_decision SET units_in_use = '["@", "g/L"]'""")  # As release 0.1.0 had it.
+    with_glucose_in(site, "mg/dL")
+    assert units_above(site, "LAB:S") == {None, "mg/dL"}
+    site.call("replay")
+    assert units_above(site, "LAB:S") == {None, "g/L"}
+    assert GLUCOSE not in folders(site)
+
+
+def test_i2b2s_null_is_no_second_unit(site):
+    site.sql("INSERT INTO observation_fact VALUES (1, 'LAB:K', '@', 'T', NULL, '@')")
+    site.apply(approve("LAB:K", "2823-3", "mmol/L"))
+    assert site.facts_under("LOINC:2823-3")[CHEMISTRY] == {"LAB:K": 3}
+
+
+def test_without_a_vocabulary_the_usual_unit_of_the_test_refuses_an_approval(site):
+    with pytest.raises(InputError, match=r"'LAB:G', row 2: the unit 'mmol/L' contradicts LOINC 2345-7"):
+        site.apply(approve("LAB:G", "2345-7") | {"comment": ""})
+
+
+def test_a_long_code_is_filed_where_the_columns_were_widened_and_stops_nothing_elsewhere(site):
+    long = "LAB:" + "x" * 700
+    site.apply(approve(f"{long}-unused", "2823-3"), approve("LAB:K", "2823-3"))
+    for table, column in [
+        ("observation_fact", "concept_cd"),
+        ("concept_dimension", "concept_cd"),
+        ("i2b2", "c_basecode"),
+    ]:
+        site.sql(f"DROP VIEW IF EXISTS omop_gram.mapped_measurement; ALTER TABLE {table} ALTER {column} TYPE text")
+    site.sql(f"INSERT INTO observation_fact VALUES (1, '{long}', '@', 'N', 1, 'mmol/L')")
+    site.apply(approve(long, "2823-3"))
+    assert site.facts_under("LOINC:2823-3")[CHEMISTRY] == {"LAB:K": 2, long: 1}

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
+import pandas as pd
 import pyarrow as pa
 
+from omop_gram.labs.contradictions import Measured, measured_by
 from omop_gram.labs.decisions import Decision, Standing, Target
 from omop_gram.labs.verdicts import RowError
 from omop_gram.warehouse import tables
@@ -40,12 +42,15 @@ class Concept(NamedTuple):
 
 
 _CONCEPT = tables.schema("concept", list(Concept._fields))
+_RELATED = pa.schema([("old_id", pa.int64()), ("relationship_id", pa.string()), *_CONCEPT])
 
 
 class Vocabulary:
     """The part of the warehouse's vocabulary that some targets lie in. i2b2 may have none: see `is_loaded`."""
 
     def __init__(self, warehouse: Warehouse, targets: Collection[Target]) -> None:
+        self._warehouse = warehouse
+
         def look_up(ids: Collection[int] = (), codes: Collection[str] = ()) -> dict[int, Concept]:
             if not ids and not codes:
                 return {}
@@ -57,13 +62,9 @@ class Vocabulary:
         self.by_id |= look_up(codes={target.loinc for target in unresolved} - {""})
         faulty = sorted(concept.concept_id for concept in self.by_id.values() if concept.fault)
         self._successors: dict[int, list[tuple[str, Concept]]] = defaultdict(list)
-        if faulty:
-            schema = pa.schema([("old_id", pa.int64()), ("relationship_id", pa.string()), *_CONCEPT])
-            successors = warehouse.query("omop/writeback/successors", schema, ids=faulty, relationships=SUCCESSIONS)
-            for old_id, relationship, *fields in tuples(successors):
-                concept = Concept._make(fields)
-                self._successors[old_id].append((relationship, concept))
-                self.by_id[concept.concept_id] = concept
+        for old_id, relationship, concept in self._related(faulty, SUCCESSIONS):
+            self._successors[old_id].append((relationship, concept))
+            self.by_id[concept.concept_id] = concept
         usable_last = sorted(self.by_id.values(), key=lambda concept: (not concept.fault, concept.concept_id))
         self._by_loinc = {concept.target.loinc: concept for concept in usable_last if concept.target.loinc}
         self.is_loaded = bool(self.by_id) or warehouse.count("omop/writeback/has_loinc") > 0
@@ -112,6 +113,20 @@ class Vocabulary:
     def suggestions(self, target: Target) -> list[Concept]:
         concept = self._present(target)
         return [it for it in self._successors_of(concept) if not it.fault] if concept else []
+
+    def measured(self, approvals: Collection[Decision]) -> dict[str, Measured]:
+        """What each target measures, by LOINC code."""
+        named = {it.target: it.target_name for it in approvals if it.target.loinc}
+        related = self._related(sorted({target.concept_id for target in named} - {0}), ["Has property"])
+        properties = {concept_id: part.concept_name for concept_id, _, part in related}
+        rows = [(target.loinc, name, properties.get(target.concept_id, "")) for target, name in named.items()]
+        return measured_by(pd.DataFrame(rows, columns=["loinc", "concept_name", "property"])) if rows else {}
+
+    def _related(self, ids: list[int], relationships: list[str]) -> list[tuple[int, str, Concept]]:
+        if not ids:
+            return []
+        found = self._warehouse.query("omop/writeback/successors", _RELATED, ids=ids, relationships=relationships)
+        return [(old_id, relationship, Concept._make(fields)) for old_id, relationship, *fields in tuples(found)]
 
     def _present(self, target: Target) -> Concept | None:
         """The LOINC code outranks the id, which another release of the vocabulary may give to something else."""

@@ -1,0 +1,1 @@
+from tests.writeback.conftest import duckdb_site, open_dsn, site  # noqa: F401
