@@ -1,11 +1,14 @@
 """Writes files whole or not at all, with cells that a spreadsheet will not run."""
 
 import os
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
 from omop_gram.errors import InputError
+from omop_gram.files.protection import refuse_other_kind
 
 # Apostrophes before a formula are part of the pattern, so that escaping can always be undone.
 _FORMULA = r"'*[=+\-@\t\r]"
@@ -26,14 +29,29 @@ def write_csv(frame: pd.DataFrame, path: str | Path) -> None:
 
 
 def write_text(path: str | Path, text: str) -> None:
+    """A file that is there keeps its mode and group, and a link keeps pointing to it."""
     path = Path(path)
-    partial = path.parent / f".{path.name}.{os.getpid()}.partial"
+    refuse_other_kind(path, text)
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_text(text, encoding="utf-8", newline="")
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        if path.exists() and not path.is_file():  # A pipe or a device, such as /dev/stdout.
+            path.write_text(text, encoding="utf-8", newline="")
+        else:
+            _replace(path.resolve(), text)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _replace(file: Path, text: str) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_name(f".{file.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("w", encoding="utf-8", newline="") as writer:
+            if file.exists():
+                file.open("a").close()  # Renaming would replace even a file that may not be written.
+                shutil.copymode(file, partial)
+                with suppress(PermissionError, AttributeError):  # Not one of our groups, or Windows.
+                    os.chown(partial, -1, file.stat().st_gid)
+            writer.write(text)
+        partial.replace(file)
+    finally:
+        partial.unlink(missing_ok=True)

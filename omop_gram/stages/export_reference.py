@@ -6,10 +6,11 @@ from typing import Any
 import pandas as pd
 
 from omop_gram.errors import InputError
+from omop_gram.files.protection import refuse_overwriting
 from omop_gram.labs import sharing
 from omop_gram.labs.reference import write_reference
 from omop_gram.progress import step
-from omop_gram.stages.lab_inputs import File, local_codes, refuse_overwriting
+from omop_gram.stages.lab_inputs import File, local_codes
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.loinc import read_patient_bands
 

@@ -11,10 +11,11 @@ from matplotlib.figure import Figure
 
 from omop_gram import files
 from omop_gram.errors import InputError
+from omop_gram.files.protection import refuse_overwriting
 from omop_gram.labs.codes import KEY
 from omop_gram.labs.grouping import TEST_SHARE, Comparison, Linker, compare, name_lots
 from omop_gram.progress import step
-from omop_gram.stages.lab_inputs import File, listed, local_codes, make_ranker, refuse_overwriting
+from omop_gram.stages.lab_inputs import File, listed, local_codes, make_ranker
 from omop_gram.warehouse import Warehouse
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ def group_labs(
     plot: File | None = None,
 ) -> GroupedLabs:
     """Groups all codes. Where enough are mapped, also compares the pair models on a held-out 30% of the test names."""
-    refuse_overwriting([codes, loinc, *listed(reference)], [out, plot])
+    refuse_overwriting([codes, loinc, fitted, *listed(reference)], [out, plot])
     if plot and not str(plot).lower().endswith(".svg"):
         raise InputError(f"The plot is an SVG file, so {plot} should end in .svg.")
     table = local_codes(warehouse, codes)

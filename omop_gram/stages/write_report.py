@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from omop_gram import demo
+from omop_gram.files.protection import refuse_overwriting
 from omop_gram.progress import step
 from omop_gram.report.overview_page import Overview, write_overview
 from omop_gram.stages.build_ccs import ensure_hierarchy, has_diagnoses
@@ -35,6 +36,7 @@ class Reported:
 def write_report(warehouse: Warehouse, out: str | Path | None = None, *, drift: pd.DataFrame | None = None) -> Reported:
     """Brings extraction up to date, but neither ranks nor trains. `drift` is by default the last scheduled run's."""
     results, path = warehouse.results, Path(out or DEFAULT_FILE).resolve()
+    refuse_overwriting([], [path])
     with results.run("report"):
         if has_diagnoses(warehouse):
             ensure_hierarchy(warehouse)

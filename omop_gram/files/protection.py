@@ -1,0 +1,83 @@
+"""What an output must never replace: an input, a database, a model, the settings, or a table of another kind."""
+
+import codecs
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from omop_gram import settings
+from omop_gram.errors import InputError
+
+HEAD_BYTES = 4096
+_DATABASE_SUFFIXES = {".duckdb", ".ddb", ".wal"}  # Refused even while absent: DuckDB would take them for its own.
+HEADER_LINES = 3  # A title may stand above the header.
+# Names in a file's header, and what they show the file to be. Only an output with those names too may replace it.
+_TELLTALES = {
+    "sourcecode": "a Usagi file",
+    "format_version": "a saved model or a reference file",
+    "loinc_num": "LOINC's table",
+    "code name": "a table of lab codes",
+    "code p50": "a table of lab codes",
+    **dict.fromkeys(
+        ["person_id", "subject_id", "patient_num", "concept_cd", "concept_class_id", "concept_id_1", "c_fullname"],
+        "an export of a warehouse",
+    ),
+}
+
+
+def refuse_overwriting(inputs: Iterable[str | Path | None], outputs: Iterable[str | Path | None]) -> None:
+    """Call it before the work begins. An input may be a folder, which stands for the files in it."""
+    given = [Path(path) for path in inputs if path]
+    taken = {_identity(file) for path in given for file in (path.iterdir() if path.is_dir() else [path])}
+    for path in map(Path, filter(None, outputs)):
+        if _identity(path) in taken:
+            raise InputError(f"{path} is given twice, and would be overwritten. Choose another name for the output.")
+        taken.add(_identity(path))
+        if _identity(path) == _identity(settings.FILE) or path.resolve().name == settings.FILE.name:
+            _refuse(path, "the settings file")
+        _refuse_binary(path)
+
+
+def refuse_other_kind(path: Path, text: str) -> None:
+    """The last check, which needs the text that is to be written."""
+    _refuse_binary(path)
+    head = _head(path)
+    old, new = _header(head.decode("utf-16" if _is_utf16(head) else "utf-8", "replace")), _header(text[:HEAD_BYTES])
+    for names, kind in _TELLTALES.items():
+        if old.issuperset(names.split()) and not new.issuperset(names.split()):
+            _refuse(path, kind)
+
+
+def _refuse_binary(path: Path) -> None:
+    if path.resolve().suffix.lower() in _DATABASE_SUFFIXES:
+        _refuse(path, "a database")
+    if b"\0" in (head := _head(path)) and not _is_utf16(head):
+        _refuse(path, "not text: it may be a database, a model or a workbook")
+
+
+def _refuse(path: Path, kind: str) -> None:
+    raise InputError(f"{path} is {kind}, and would be overwritten. Choose another name for the output.")
+
+
+def _identity(path: Path) -> object:
+    """The same for every name and link of one file."""
+    return (path.stat().st_dev, path.stat().st_ino) if path.is_file() else path.resolve()
+
+
+def _head(path: Path) -> bytes:
+    if not path.is_file():
+        return b""
+    try:
+        with path.open("rb") as file:
+            return file.read(HEAD_BYTES)
+    except OSError as error:
+        raise InputError(f"Cannot tell what {path} is, so it is not replaced: {error.strerror}.") from None
+
+
+def _is_utf16(head: bytes) -> bool:
+    return head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+
+
+def _header(head: str) -> set[str]:
+    """The words of a file's first lines."""
+    return set(re.findall(r"\w+", " ".join(head.lower().splitlines()[:HEADER_LINES])))
