@@ -44,8 +44,13 @@ class Database(ABC):
         """Turns the driver's errors into ours, without the passwords and values that they may quote."""
 
     @abstractmethod
-    def transaction(self, *, snapshot: bool = False) -> AbstractContextManager[None]:
-        """All or nothing; an inner one joins the outer one. With `snapshot`, every query sees the same rows."""
+    def transaction(self, *, snapshot: bool = False, holding: Iterable[TableName] = ()) -> AbstractContextManager[None]:
+        """All or nothing; an inner one joins the outer one. With `snapshot`, every query sees the same rows.
+
+        Where the engine has table locks, nobody can truncate or swap a table from its first reading to the end.
+        A reload is waited for if its table is in `holding` or, with `snapshot`, was given to a template before.
+        A reload of another table that the transaction reads ends it with an `UnreachableError`.
+        """
 
     @abstractmethod
     def lock(self, name: str) -> AbstractContextManager[None]:
@@ -67,6 +72,10 @@ class Database(ABC):
 
     def roomy(self) -> AbstractContextManager[None]:
         """Lets an embedded engine take more memory, for work on the largest tables."""
+        return nullcontext()
+
+    def _reading(self, query: str) -> AbstractContextManager[None]:
+        """Surrounds a statement that wraps `query`."""
         return nullcontext()
 
     def render(self, statement: str, /, **parameters: Any) -> Sql:
@@ -128,7 +137,8 @@ class Database(ABC):
         table = TableName((), TEMPORARY_PREFIX + uuid.uuid4().hex[:12])
         try:
             if isinstance(rows, Sql):
-                self.execute("common/create_table_as", table=table, query=rows)
+                with self._reading(rows):
+                    self.execute("common/create_table_as", table=table, query=rows)
             else:
                 self.create(table, rows.schema if isinstance(rows, pa.Table) else schema)
                 self.insert(table, rows)

@@ -1,7 +1,7 @@
 """The embedded engine."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -103,7 +103,7 @@ class DuckDB(Database):
             raise OmopGramError(f"{self.location}: {cause}") from None
 
     @contextmanager
-    def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
+    def transaction(self, *, snapshot: bool = False, holding: Iterable[TableName] = ()) -> Iterator[None]:
         if self._in_transaction:
             yield
             return

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -99,7 +99,7 @@ class Generic(Database):
         return f"{self.location}: {cause}"
 
     @contextmanager
-    def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
+    def transaction(self, *, snapshot: bool = False, holding: Iterable[TableName] = ()) -> Iterator[None]:
         if self._connection.in_transaction():
             yield
             return

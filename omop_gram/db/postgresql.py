@@ -1,12 +1,16 @@
 """PostgreSQL through SQLAlchemy and psycopg. Rows move by COPY, in both directions."""
 
 import io
+import itertools
+import logging
+import math
+import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
-from typing import cast
+from typing import Any, cast
 
 import psycopg
 import pyarrow as pa
@@ -18,13 +22,23 @@ from omop_gram.db.database import Database
 from omop_gram.db.templates import Sql, TableName
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
 
+log = logging.getLogger(__name__)
+
 CHUNK_BYTES = 32 << 20
-LOCK_WAIT = "5s"
+LOCK_WAIT_SECONDS = 5
+# Far below `deadlock_timeout`, so that we give way before the server would end an ETL that waits for us.
+LOCK_ATTEMPT = "50ms"
+LONGEST_PAUSE_SECONDS = 2
+ATTEMPTS_IN_SILENCE = 5
 _LOST_OR_BUSY = ("08", "40", "53300", "55P03", "57P")  # SQLSTATE prefixes
 _REFUSED_AT_LOGIN = ("authentication failed", "does not exist", "no password supplied", "pg_hba.conf")
 # Histograms are written eight times as fast. A server without lz4, or one that names a method, keeps its own.
 _PREFER_LZ4 = """SELECT set_config(name, 'lz4', FALSE) FROM pg_settings
 WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY(enumvals)"""
+
+
+class _Reloaded(UnreachableError):
+    """A table was truncated or swapped after the snapshot began, so the snapshot cannot see its rows."""
 
 
 class PostgreSQL(Database):
@@ -35,6 +49,8 @@ class PostgreSQL(Database):
     def __init__(self, url: sqlalchemy.URL) -> None:
         self.location = f"PostgreSQL database {url.database or ''}".strip()
         self._url = url
+        self._named: set[TableName] = set()  # Every table that a template was given.
+        self._in_snapshot = self._holds_locks = False
         defaults = {"connect_timeout": "10", "application_name": "omop-gram", "client_encoding": "utf8"}
         url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
         with self._explained():
@@ -48,8 +64,10 @@ class PostgreSQL(Database):
             # Every join is of whole tables, and one wrong estimate of a filter would make a nested loop take hours.
             self._execute("SET enable_nestloop = off")
             self._execute(_PREFER_LZ4)
-            (schema,) = self._connection.execute("SELECT current_schema()").fetchall()[0]
+            (schema,) = self._column("SELECT current_schema()")
+            (milliseconds,) = self._column("SELECT setting FROM pg_settings WHERE name = 'lock_timeout'")
         self.default_schema = (schema or "public",)
+        self._patience = int(milliseconds) / 1000 or math.inf
 
     def schema_path(self, name: str | None) -> tuple[str, ...]:
         path = super().schema_path(name)
@@ -62,10 +80,17 @@ class PostgreSQL(Database):
     def _execute(self, sql: str) -> None:
         self._connection.execute(sql.encode())
 
+    def _column(self, sql: str) -> list[Any]:
+        return [value for (value,) in self._connection.execute(sql.encode())]
+
+    def render(self, statement: str, /, **parameters: Any) -> Sql:
+        self._named.update(given for given in parameters.values() if isinstance(given, TableName) and given.schema)
+        return super().render(statement, **parameters)
+
     def _batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         statement = self.render("common/copy_out", query=Sql(sql), columns=list(schema))
         chunk = bytearray()
-        with self._connection.cursor().copy(statement.encode()) as copy:
+        with self._reading(sql), self._connection.cursor().copy(statement.encode()) as copy:
             for row in copy:
                 chunk += row
                 if len(chunk) > CHUNK_BYTES:
@@ -104,12 +129,56 @@ class PostgreSQL(Database):
         return OmopGramError(message)
 
     @contextmanager
-    def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
-        outermost = self._connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
-        with self._explained(), self._connection.transaction():
-            if snapshot and outermost:
-                self._execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    def transaction(self, *, snapshot: bool = False, holding: Iterable[TableName] = ()) -> Iterator[None]:
+        snapshot = snapshot and self._is_idle
+        readable = []
+        if tables := {*holding, *(self._named if snapshot else ())}:
+            with self._explained():
+                readable = self._column(self.render("common/readable_table", tables=tables))
+        with self._reading(" UNION ALL ".join(f"SELECT FROM {name}" for name in readable), snapshot=snapshot):
             yield
+
+    @property
+    def _is_idle(self) -> bool:
+        return self._connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
+
+    @contextmanager
+    def _reading(self, query: str, *, snapshot: bool = False) -> Iterator[None]:
+        """A transaction that starts by locking all that `query` reads, behind views and partitions too.
+
+        COPY and CREATE TABLE AS would take their snapshot first. After waiting for a TRUNCATE, they would see no rows.
+        """
+        if self._is_idle:
+            self._in_snapshot, self._holds_locks = snapshot, False
+        with self._explained(), self._begun_when_free(query, snapshot):
+            self._holds_locks |= bool(query)
+            yield
+            if snapshot:
+                self._refuse_reloaded_tables()
+
+    def _begun_when_free(self, query: str, snapshot: bool) -> AbstractContextManager[object]:
+        """Waits between attempts, not during them. Locks that are held meanwhile may be what the ETL waits for."""
+        deadline = time.monotonic() + (LOCK_WAIT_SECONDS if self._holds_locks else self._patience)
+        for attempt in itertools.count(1):
+            with suppress(psycopg.errors.LockNotAvailable, *[_Reloaded] * snapshot), ExitStack() as begun:
+                begun.enter_context(self._connection.transaction())
+                if snapshot:
+                    self._execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+                if query:
+                    self._execute(f"SET LOCAL lock_timeout = '{LOCK_ATTEMPT}'; EXPLAIN {query}")
+                    self._execute("SET LOCAL lock_timeout = DEFAULT")
+                    self._refuse_reloaded_tables()
+                return begun.pop_all()
+            if time.monotonic() > deadline:
+                break
+            if attempt == ATTEMPTS_IN_SILENCE:
+                log.warning("Waiting for a table that another program has locked, as an ETL does while it reloads.")
+            time.sleep(min(attempt / 10, LONGEST_PAUSE_SECONDS))
+        raise UnreachableError(f"{self.location}: another program has locked a table, as an ETL does while it reloads.")
+
+    def _refuse_reloaded_tables(self) -> None:
+        if self._in_snapshot and (tables := self._column(self.render("common/reloaded_table"))):
+            raise _Reloaded(f"{self.location}: {tables[0]} was reloaded while it was being read. Run this again.")
 
     @contextmanager
     def started(self, query: Sql, schema: pa.Schema) -> Iterator[Callable[[], pa.Table]]:
@@ -121,7 +190,7 @@ class PostgreSQL(Database):
             return
         with closing(other), ThreadPoolExecutor(1) as thread:
             with self._explained():
-                ((snapshot,),) = self._connection.execute("SELECT pg_export_snapshot()").fetchall()
+                (snapshot,) = self._column("SELECT pg_export_snapshot()")
             rows = thread.submit(other._query_in, snapshot, query, schema)
 
             def result() -> pa.Table:
@@ -140,7 +209,7 @@ class PostgreSQL(Database):
         with self.transaction(snapshot=True):
             self.execute("common/share_snapshot", snapshot=snapshot)
             # Or it could wait for ever behind a TRUNCATE that waits for the first connection.
-            self._execute(f"SET LOCAL lock_timeout = '{LOCK_WAIT}'")
+            self._patience = LOCK_WAIT_SECONDS
             return self.query(query, schema)
 
     @contextmanager
@@ -156,7 +225,7 @@ class PostgreSQL(Database):
     def lock(self, name: str) -> Iterator[None]:
         key = zlib.crc32(f"omop-gram {name}".encode())
         with self.transaction():
-            self._execute(f"SET LOCAL lock_timeout = '{LOCK_WAIT}'")
+            self._execute(f"SET LOCAL lock_timeout = '{LOCK_WAIT_SECONDS}s'")
             try:
                 self._execute(f"SELECT pg_advisory_lock({key})")
             except psycopg.errors.LockNotAvailable:

@@ -11,6 +11,8 @@ ONLY_ON = {
     "common/schema_count": {"duckdb", "postgres"},
     "common/copy_in": {"postgres"},
     "common/copy_out": {"postgres"},
+    "common/readable_table": {"postgres"},
+    "common/reloaded_table": {"postgres"},
     "common/share_snapshot": {"postgres"},
     "common/labs/one_test_at_a_time": {"postgres"},
     "common/labs/distinct_count": {"duckdb", "generic", "spark"},  # and on PostgreSQL for the largest tests

@@ -3,7 +3,7 @@ later statements read in the table's place, and a commit publishes the versions.
 
 import re
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -221,7 +221,7 @@ class Spark(Database):
         return OmopGramError(f"{self.location}: a job failed with {condition or [type(error).__name__, *kinds][-1]}")
 
     @contextmanager
-    def transaction(self, *, snapshot: bool = False) -> Iterator[None]:
+    def transaction(self, *, snapshot: bool = False, holding: Iterable[TableName] = ()) -> Iterator[None]:
         if self._in_transaction:
             yield
             return

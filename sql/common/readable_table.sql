@@ -1,0 +1,12 @@
+-- One row per listed table that exists and that this PostgreSQL account may read: its name, quoted.
+SELECT FORMAT('%I.%I', s.nspname, t.relname) AS name
+FROM pg_class AS t
+JOIN pg_namespace AS s ON s.oid = t.relnamespace
+WHERE (s.nspname, t.relname) IN (
+{% for table in tables %}
+    ({{ table.schema[-1] }}, {{ table.name }}){% if not loop.last %},{% endif +%}
+{% endfor %}
+)
+  AND has_schema_privilege(s.oid, 'USAGE')
+  AND has_any_column_privilege(t.oid, 'SELECT')
+ORDER BY name
