@@ -4,7 +4,7 @@ import logging
 import time
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
 from typing import Any
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 BATCH_ROWS = 500_000
 type Rows = pa.Table | Iterable[pa.RecordBatch]
+type Tables = Collection[TableName]
 _CATALOG = pa.schema([(name, pa.string()) for name in ("table_schema", "table_name", "column_name", "data_type")])
 
 
@@ -26,6 +27,7 @@ class Database(ABC):
 
     engine: str
     location: str  # Safe to print: it holds no password.
+    address: str  # Tells this database from any other. It holds no account or password.
     default_schema: tuple[str, ...]
     takes_scripts = False  # Whether rendered statements run as they are, in one transaction, from a file.
     longest_array = 0  # Of numbers, on an engine where a query is quickest over an array for each group.
@@ -44,12 +46,15 @@ class Database(ABC):
         """Turns the driver's errors into ours, without the passwords and values that they may quote."""
 
     @abstractmethod
-    def transaction(self, *, snapshot: bool = False, holding: Iterable[TableName] = ()) -> AbstractContextManager[None]:
+    def transaction(
+        self, *, snapshot: bool = False, reading: Tables = (), writing: Tables = ()
+    ) -> AbstractContextManager[None]:
         """All or nothing; an inner one joins the outer one. With `snapshot`, every query sees the same rows.
 
         Where the engine has table locks, nobody can truncate or swap a table from its first reading to the end.
-        A reload is waited for if its table is in `holding` or, with `snapshot`, was given to a template before.
+        A reload is waited for if its table is in `reading` or, with `snapshot`, was given to a template before.
         A reload of another table that the transaction reads ends it with an `UnreachableError`.
+        Of the tables in `writing`, those that the account may change are kept from all other writers too.
         """
 
     @abstractmethod
@@ -73,6 +78,14 @@ class Database(ABC):
     def roomy(self) -> AbstractContextManager[None]:
         """Lets an embedded engine take more memory, for work on the largest tables."""
         return nullcontext()
+
+    def view_sources(self, view: TableName) -> set[TableName]:
+        """The tables that a view reads, on an engine where it follows them through a rename."""
+        return set()
+
+    def view_statement(self, view: TableName, query: Sql) -> Sql:
+        """Makes a view, or replaces it."""
+        return self.render("common/writeback/create_view", view=view, query=query)
 
     def _reading(self, query: str) -> AbstractContextManager[None]:
         """Surrounds a statement that wraps `query`."""

@@ -1,7 +1,7 @@
 """The embedded engine."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 import duckdb
 import pyarrow as pa
 
-from omop_gram.db.database import BATCH_ROWS, Database
+from omop_gram.db.database import BATCH_ROWS, Database, Tables
 from omop_gram.db.templates import TableName
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
 
@@ -24,6 +24,7 @@ class DuckDB(Database):
     def __init__(self, path: str, *, read_only: bool, create: bool) -> None:
         path, _, query = path.partition("?")
         self.location = path = os.path.expanduser(path or ":memory:")  # noqa: PTH111
+        self.address = path if path == ":memory:" else str(Path(path).resolve())
         exists = Path(path).is_file()
         if path != ":memory:" and not exists:
             if not create:
@@ -103,7 +104,7 @@ class DuckDB(Database):
             raise OmopGramError(f"{self.location}: {cause}") from None
 
     @contextmanager
-    def transaction(self, *, snapshot: bool = False, holding: Iterable[TableName] = ()) -> Iterator[None]:
+    def transaction(self, *, snapshot: bool = False, reading: Tables = (), writing: Tables = ()) -> Iterator[None]:
         if self._in_transaction:
             yield
             return

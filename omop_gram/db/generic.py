@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
@@ -12,7 +12,7 @@ from sqlalchemy.engine import ObjectKind
 from sqlglot import exp
 
 from omop_gram.db import dialects
-from omop_gram.db.database import Database
+from omop_gram.db.database import Database, Tables
 from omop_gram.db.file_lock import file_lock
 from omop_gram.db.templates import TableName
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
@@ -24,6 +24,7 @@ INSERTED_ROWS = 1000  # The most that SQL Server takes in one VALUES.
 class Generic(Database):
     def __init__(self, url: sqlalchemy.URL) -> None:
         self.location = f"{url.get_backend_name()} database {url.database or ''}".strip()
+        self.address = f"{url.host}:{url.port or ''}/{url.database or ''}"
         self._url = url
         try:
             self.engine = url.get_dialect().name
@@ -99,7 +100,7 @@ class Generic(Database):
         return f"{self.location}: {cause}"
 
     @contextmanager
-    def transaction(self, *, snapshot: bool = False, holding: Iterable[TableName] = ()) -> Iterator[None]:
+    def transaction(self, *, snapshot: bool = False, reading: Tables = (), writing: Tables = ()) -> Iterator[None]:
         if self._connection.in_transaction():
             yield
             return

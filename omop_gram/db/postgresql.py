@@ -6,7 +6,7 @@ import logging
 import math
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
@@ -18,8 +18,8 @@ import pyarrow.compute as pc
 import sqlalchemy
 from pyarrow import csv
 
-from omop_gram.db.database import Database
-from omop_gram.db.templates import Sql, TableName
+from omop_gram.db.database import Database, Tables
+from omop_gram.db.templates import Sql, TableName, as_sql
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
 
 log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ _PREFER_LZ4 = """SELECT set_config(name, 'lz4', FALSE) FROM pg_settings
 WHERE name = 'default_toast_compression' AND source = 'default' AND 'lz4' = ANY(enumvals)"""
 
 
-class _Reloaded(UnreachableError):
+class _ReloadedError(UnreachableError):
     """A table was truncated or swapped after the snapshot began, so the snapshot cannot see its rows."""
 
 
@@ -66,6 +66,8 @@ class PostgreSQL(Database):
             self._execute(_PREFER_LZ4)
             (schema,) = self._column("SELECT current_schema()")
             (milliseconds,) = self._column("SELECT setting FROM pg_settings WHERE name = 'lock_timeout'")
+        reached = self._connection.info
+        self.address = f"{reached.host}:{reached.port}/{reached.dbname}"
         self.default_schema = (schema or "public",)
         self._patience = int(milliseconds) / 1000 or math.inf
 
@@ -129,43 +131,52 @@ class PostgreSQL(Database):
         return OmopGramError(message)
 
     @contextmanager
-    def transaction(self, *, snapshot: bool = False, holding: Iterable[TableName] = ()) -> Iterator[None]:
+    def transaction(self, *, snapshot: bool = False, reading: Tables = (), writing: Tables = ()) -> Iterator[None]:
         snapshot = snapshot and self._is_idle
-        readable = []
-        if tables := {*holding, *(self._named if snapshot else ())}:
-            with self._explained():
-                readable = self._column(self.render("common/readable_table", tables=tables))
-        with self._reading(" UNION ALL ".join(f"SELECT FROM {name}" for name in readable), snapshot=snapshot):
+        with self._explained():
+            read = self._permitted("SELECT", {*reading, *writing, *(self._named if snapshot else ())})
+            written = self._permitted("UPDATE, DELETE", writing)
+        locking = [f"LOCK {name} IN SHARE ROW EXCLUSIVE MODE" for name in written]
+        with self._locked([*locking, *(f"EXPLAIN SELECT FROM {name}" for name in read)], snapshot=snapshot):
             yield
+
+    def _permitted(self, privileges: str, tables: Tables) -> list[str]:
+        if not tables:
+            return []
+        return self._column(self.render("common/permitted_table", tables=tables, privileges=privileges))
 
     @property
     def _is_idle(self) -> bool:
         return self._connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
 
-    @contextmanager
-    def _reading(self, query: str, *, snapshot: bool = False) -> Iterator[None]:
-        """A transaction that starts by locking all that `query` reads, behind views and partitions too.
+    def _reading(self, query: str) -> AbstractContextManager[None]:
+        """COPY and CREATE TABLE AS take their snapshot before their locks, so after a TRUNCATE they see no rows.
 
-        COPY and CREATE TABLE AS would take their snapshot first. After waiting for a TRUNCATE, they would see no rows.
+        Unlike LOCK, planning a query locks materialised views too, and needs rights only on the columns that it reads.
         """
+        return self._locked([f"EXPLAIN {query}"])
+
+    @contextmanager
+    def _locked(self, locking: list[str], *, snapshot: bool = False) -> Iterator[None]:
+        """A transaction that starts with statements that take locks."""
         if self._is_idle:
             self._in_snapshot, self._holds_locks = snapshot, False
-        with self._explained(), self._begun_when_free(query, snapshot):
-            self._holds_locks |= bool(query)
+        with self._explained(), self._begun_when_free(locking, snapshot):
+            self._holds_locks |= bool(locking)
             yield
             if snapshot:
                 self._refuse_reloaded_tables()
 
-    def _begun_when_free(self, query: str, snapshot: bool) -> AbstractContextManager[object]:
+    def _begun_when_free(self, locking: list[str], snapshot: bool) -> AbstractContextManager[object]:
         """Waits between attempts, not during them. Locks that are held meanwhile may be what the ETL waits for."""
         deadline = time.monotonic() + (LOCK_WAIT_SECONDS if self._holds_locks else self._patience)
         for attempt in itertools.count(1):
-            with suppress(psycopg.errors.LockNotAvailable, *[_Reloaded] * snapshot), ExitStack() as begun:
+            with suppress(psycopg.errors.LockNotAvailable, *[_ReloadedError] * snapshot), ExitStack() as begun:
                 begun.enter_context(self._connection.transaction())
                 if snapshot:
                     self._execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-                if query:
-                    self._execute(f"SET LOCAL lock_timeout = '{LOCK_ATTEMPT}'; EXPLAIN {query}")
+                if locking:
+                    self._execute("\n;".join([f"SET LOCAL lock_timeout = '{LOCK_ATTEMPT}'", *locking]))
                     self._execute("SET LOCAL lock_timeout = DEFAULT")
                     self._refuse_reloaded_tables()
                 return begun.pop_all()
@@ -178,7 +189,7 @@ class PostgreSQL(Database):
 
     def _refuse_reloaded_tables(self) -> None:
         if self._in_snapshot and (tables := self._column(self.render("common/reloaded_table"))):
-            raise _Reloaded(f"{self.location}: {tables[0]} was reloaded while it was being read. Run this again.")
+            raise _ReloadedError(f"{self.location}: {tables[0]} was reloaded while it was being read. Run this again.")
 
     @contextmanager
     def started(self, query: Sql, schema: pa.Schema) -> Iterator[Callable[[], pa.Table]]:
@@ -238,6 +249,15 @@ class PostgreSQL(Database):
 
     def may(self, privilege: str, table: TableName) -> bool:
         return bool(self.count("common/privilege", privilege=privilege, table=table))
+
+    def view_sources(self, view: TableName) -> set[TableName]:
+        names = pa.schema([("table_schema", pa.string()), ("table_name", pa.string())])
+        found = self.query("common/writeback/view_sources", names, view=str(as_sql(view))).to_pylist()
+        return {TableName((row["table_schema"],), row["table_name"]) for row in found}
+
+    def view_statement(self, view: TableName, query: Sql) -> Sql:
+        body = self.render("common/writeback/replace_bound_view", view=view, view_name=str(as_sql(view)), query=query)
+        return Sql("DO ") + as_sql(str(body))
 
     def close(self) -> None:
         self._pooled.invalidate()

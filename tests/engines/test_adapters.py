@@ -119,7 +119,7 @@ def test_a_query_beside_another_sees_its_snapshot(postgres_dsn, connections):
 
 
 def test_a_query_beside_another_does_not_fail_behind_a_waiting_lock(postgres_dsn, monkeypatch):
-    monkeypatch.setattr("omop_gram.db.postgresql.LOCK_WAIT", "100ms")
+    monkeypatch.setattr("omop_gram.db.postgresql.LOCK_WAIT_SECONDS", 0.1)
     sql(postgres_dsn, "CREATE TABLE t AS SELECT 1 AS n")
     total, waiting = Sql("SELECT SUM(n) AS n FROM t"), Sql("SELECT COUNT(*) AS n FROM pg_locks WHERE NOT granted")
     with closing(open_database(postgres_dsn)) as db, ThreadPoolExecutor(1) as etl, db.transaction(snapshot=True):

@@ -105,18 +105,33 @@ def test_a_transaction_gives_way_to_an_etl_that_waits_for_it(postgres_dsn, db, m
     with (
         reloading(postgres_dsn, RELOAD, "TRUNCATE other"),
         pytest.raises(UnreachableError, match="locked a table"),
-        db.transaction(holding=[table("other")]),
+        db.transaction(reading=[table("other")]),
     ):
         db.count(counting(db, "fact"))
 
 
 def test_a_transaction_holds_what_it_names_and_may_read(postgres_dsn, db):
-    with db.transaction(holding=map(table, ["seen", "hidden", "absent"])), pytest.raises(psycopg.OperationalError):
+    with (
+        db.transaction(writing=list(map(table, ["seen", "hidden", "absent"]))),
+        pytest.raises(psycopg.OperationalError),
+    ):
         sql(postgres_dsn, "SET lock_timeout = 1; TRUNCATE fact")
 
 
+def test_a_writer_waits_for_other_writers(postgres_dsn, db):
+    with (
+        closing(open_database(postgres_dsn)) as owner,
+        reloading(postgres_dsn, "INSERT INTO fact VALUES (2)"),
+        owner.transaction(writing=[table("fact")]),
+    ):
+        assert owner.count(counting(owner, "fact")) == 2
+
+
 def test_the_accounts_own_lock_timeout_ends_the_wait(postgres_dsn, db):
-    with closing(open_database(f"{postgres_dsn}?options=-clock_timeout=100")) as hasty, psycopg.connect(postgres_dsn) as etl:
+    with (
+        closing(open_database(f"{postgres_dsn}?options=-clock_timeout=100")) as hasty,
+        psycopg.connect(postgres_dsn) as etl,
+    ):
         etl.execute(RELOAD)
         with pytest.raises(UnreachableError, match="locked a table"):
             hasty.count(counting(hasty, "fact"))

@@ -11,7 +11,7 @@ ONLY_ON = {
     "common/schema_count": {"duckdb", "postgres"},
     "common/copy_in": {"postgres"},
     "common/copy_out": {"postgres"},
-    "common/readable_table": {"postgres"},
+    "common/permitted_table": {"postgres"},
     "common/reloaded_table": {"postgres"},
     "common/share_snapshot": {"postgres"},
     "common/labs/one_test_at_a_time": {"postgres"},

@@ -3,7 +3,7 @@ later statements read in the table's place, and a commit publishes the versions.
 
 import re
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
@@ -14,7 +14,7 @@ from pyspark.sql import DataFrame
 from sqlglot import exp
 
 from omop_gram.db import dialects
-from omop_gram.db.database import BATCH_ROWS, Database
+from omop_gram.db.database import BATCH_ROWS, Database, Tables
 from omop_gram.db.file_lock import file_lock
 from omop_gram.db.spark import publishing, sessions
 from omop_gram.db.spark.publishing import Version, spelled
@@ -28,7 +28,7 @@ class Spark(Database):
     engine = "spark"
 
     def __init__(self, dsn: str, *, create: bool) -> None:
-        self.location = sessions.location(dsn)
+        self.location = self.address = sessions.location(dsn)
         self._is_remote = dsn.startswith("sc:")
         self._versions: dict[TableName, Version] = {}  # Temporary tables, and what the open transaction has written.
         self._views_to_create: list[str] = []
@@ -221,7 +221,7 @@ class Spark(Database):
         return OmopGramError(f"{self.location}: a job failed with {condition or [type(error).__name__, *kinds][-1]}")
 
     @contextmanager
-    def transaction(self, *, snapshot: bool = False, holding: Iterable[TableName] = ()) -> Iterator[None]:
+    def transaction(self, *, snapshot: bool = False, reading: Tables = (), writing: Tables = ()) -> Iterator[None]:
         if self._in_transaction:
             yield
             return

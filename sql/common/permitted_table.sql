@@ -1,4 +1,4 @@
--- One row per listed table that exists and that this PostgreSQL account may read: its name, quoted.
+-- One row per listed table on which this PostgreSQL account has one of the privileges: its name, quoted.
 SELECT FORMAT('%I.%I', s.nspname, t.relname) AS name
 FROM pg_class AS t
 JOIN pg_namespace AS s ON s.oid = t.relnamespace
@@ -8,5 +8,9 @@ WHERE (s.nspname, t.relname) IN (
 {% endfor %}
 )
   AND has_schema_privilege(s.oid, 'USAGE')
+{% if privileges == "SELECT" %}
   AND has_any_column_privilege(t.oid, 'SELECT')
+{% else %}
+  AND has_table_privilege(t.oid, {{ privileges }}) AND t.relkind IN ('r', 'p')
+{% endif %}
 ORDER BY name
