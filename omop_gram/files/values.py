@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import NoReturn
 
@@ -12,18 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from omop_gram.errors import InputError
+from omop_gram.files.dates import has_short_year, moments
 
-NO_VALUE = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n"])
+NO_VALUE = pa.array(["", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "."])
 # From here up, a spreadsheet saves a rounded exponent in place of the digits.
 EXACT_IN_SPREADSHEETS = 10**11
 
 _SURELY_DECIMAL = r"^\s*[-+]?(0{mark}\d+|\d{{4,}}{mark}\d+|[\d{other}\s\pZ]*\d{mark}(\d\d?|\d{{4,}})|[\d{other}]+{other}\d+{mark}\d+)([eE][-+]?\d+)?\s*$"  # noqa: E501
 _NUMBER = r"[-+]?((\d{{1,3}}({other}\d{{3}})+|\d+)({mark}\d*)?|{mark}\d+)([eE][-+]?\d+)?"
 _SLASHED = r"^\s*(?P<first>\d\d?)[/-](?P<second>\d\d?)[/-]\d{4}"
-_DAY_AND_TIME = (
-    r"^(?P<day>.+?)(?:[T ]+(?P<time>\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AaPp][Mm])?) ?(?:Z|UTC|[-+][\d:]+)?)?$"
-)
-_DAY_FORMATS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%d%b%Y")
 
 
 @dataclass
@@ -35,6 +32,10 @@ class Spelling:
     day_first: bool | None = None
     private: bool = False  # Errors show the shape of a value, not the value.
     decimal_mark: str | None = None
+    with_short_years: set[str] = field(default_factory=set)  # The columns that have shown a two-digit year.
+
+    def __post_init__(self) -> None:
+        self._order_is_given = self.day_first is not None
 
     def learn(self, numbers: Iterable[pa.Array], dates: Iterable[pa.Array] = ()) -> None:
         numbers = list(numbers)
@@ -57,9 +58,10 @@ class Spelling:
             return quick
         encoded = pc.dictionary_encode(cells)
         texts = pc.utf8_trim_whitespace(pc.utf8_normalize(encoded.dictionary, "NFKC"))
-        texts = pc.if_else(pc.is_in(pc.utf8_lower(texts), NO_VALUE), None, texts).to_pandas()
+        texts = pc.if_else(pc.is_in(pc.utf8_lower(texts), NO_VALUE), None, texts)
         try:
-            values = self._dates(texts) if pa.types.is_temporal(declared) else self._numbers(texts, declared)
+            is_date = pa.types.is_temporal(declared)
+            values = self._dates(texts, column) if is_date else self._numbers(texts.to_pandas(), declared)
         except _UnreadableError as error:
             position, cause = error.args
             shown = encoded.dictionary[position].as_py()[:40]
@@ -108,21 +110,22 @@ class Spelling:
                 values[position] = int(value)
         return pa.array(values, declared)
 
-    def _dates(self, texts: pd.Series) -> pa.Array:
-        parts = texts.astype(object).str.extract(_DAY_AND_TIME)  # An offset is dropped: the local clock counts.
-        first, second = "md" if self.day_first is False else "dm"
-        order = [f"%{first}{mark}%{second}{mark}%Y" for mark in ("." if self.day_first is None else "./-")]
-        days = pd.Series(pd.NaT, texts.index, "datetime64[us]")
-        for day_format in (*_DAY_FORMATS, *order):
-            unread = parts.day[days.isna() & (parts.day.str.len() >= 8)]
-            days[unread.index] = pd.to_datetime(unread, format=day_format, errors="coerce")
-        clock = pd.to_datetime("2000-01-01 " + parts.time.fillna("0:00").astype(str), format="mixed", errors="coerce")
-        moments = days + (clock - pd.Timestamp("2000-01-01"))
-        for position, text in texts[moments.isna() & texts.notna()].items():
-            if self.day_first is None and re.match(_SLASHED, text):
+    def _dates(self, texts: pa.Array, column: str) -> pa.Array:
+        values = moments(texts, self.day_first, self._order_is_given)
+        short = has_short_year(texts)
+        if (position := pc.index(pc.and_(values.is_null(), texts.is_valid()), True).as_py()) >= 0:
+            if self.day_first is None and re.match(_SLASHED, texts[position].as_py()):
                 _refuse(position, "may have its day or its month first. Say which with --date-order")
-            _refuse(position, "is not a date with a four-digit year, like 2024-01-31")
-        return pa.array(moments)
+            if (
+                short[position].as_py()
+                and not self._order_is_given
+                and not re.search("(?i)[a-z]{3}", texts[position].as_py())
+            ):
+                _refuse(position, "has no four-digit year. If the year comes last, give the rest with --date-order")
+            _refuse(position, "is not a date like 2024-01-31")
+        if short.true_count:
+            self.with_short_years.add(column)
+        return values
 
 
 class _UnreadableError(Exception):

@@ -7,10 +7,11 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from omop_gram.encoding import code_page
 from omop_gram.errors import InputError
 from omop_gram.progress import bar
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.exports import ExportFile, find_exports
+from omop_gram.warehouse.exports import ExportFile, find_exports, is_marker
 from omop_gram.warehouse.loading import load_table
 
 log = logging.getLogger(__name__)
@@ -29,8 +30,10 @@ def load(warehouse: Warehouse, *paths: str | Path, date_order: Literal["dmy", "m
     """Loads every table found under `paths`, or nothing if any of it fails. A row replaces one with the same key."""
     by_table: dict[str, list[ExportFile]] = {}
     skipped = []
-    for path in dict.fromkeys(map(Path, paths)):
-        files = list(find_exports(path, None if date_order is None else date_order == "dmy"))
+    day_first, encoding = None if date_order is None else date_order == "dmy", code_page(warehouse.settings.encoding)
+    given = list(dict.fromkeys(map(Path, paths)))
+    for path in [path for path in given if not is_marker(path)] or given:
+        files = list(find_exports(path, day_first, encoding))
         if not any(file.table for file in files):
             raise InputError(
                 f"{path} holds no OMOP, Athena or i2b2 table. Files are named for their table, such as person.csv, "

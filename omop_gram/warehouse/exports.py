@@ -1,5 +1,6 @@
 """Finds the tables in exported folders, zips and files, and reads them in their declared types."""
 
+import io
 import re
 import zipfile
 from collections.abc import Iterator
@@ -7,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
-from typing import IO
+from typing import IO, cast
 from urllib.parse import unquote
 
 import numpy as np
@@ -16,15 +17,25 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from omop_gram.errors import InputError
-from omop_gram.files.delimited import Block, Header, blocks, find_header, plain
+from omop_gram.files.delimited import Block, blocks
+from omop_gram.files.float_codes import is_code, restored_codes, spelled_as_floats
+from omop_gram.files.header import Header, find_header, plain, refuse_too_wide
 from omop_gram.files.reading import readable, unpacked
 from omop_gram.files.values import NO_VALUE, Spelling
 from omop_gram.warehouse import tables
+from omop_gram.warehouse.centuries import with_century
 
 LARGEST_ZIP_RATIO = 500  # Exports pack about 10 to 1.
-_ENDING = re.compile(r"(\.(csv|tsv|txt|dat)(\.gz)?|(\.(snappy|zstd|gz))?\.parquet)$", re.IGNORECASE)
-_PART_NUMBER = re.compile(r"(^|[-_. (]+)(part|chunk|data)?[-_ ]?[\da-z]?\d[-\w.]*\)?$|[-_. ]+(part[-_ ]?)?[a-z]$")
-# R writes NA for null. Only in these one-letter columns can that not be real text.
+_PACKED = r"(\.(gz|gzip|bz2|xz|zst))?"
+# What BigQuery, Beam, Spark and Hive call a table's parts, which need no ending.
+_SHARD = r"\d{12}|-\d{5}-of-\d{5}|(^|(?<=[/\\]))(part-(r-)?\d{5}[-\w]*|\d{6}_\d+)"
+_ENDING = re.compile(rf"(\.(csv|tsv|txt|dat){_PACKED}|(\.(snappy|zstd|gz))?\.parquet|{_PACKED})$", re.IGNORECASE)
+_DATA = re.compile(rf"((\.(csv|tsv|txt|dat)|{_SHARD}){_PACKED}|\.parquet)$", re.IGNORECASE)
+_PART_NUMBER = re.compile(
+    r"(\.csv|\.parquet)?(\d{12}$|(^|[-_. (]+)(part|chunk|data)?[-_ ]?[\da-z]?\d[-\w.]*\)?$)|[-_. ]+(part[-_ ]?)?[a-z]$"
+)
+_PARQUET_MARK = b"PAR1"
+# In these one-letter columns, no word for null can be real text.
 _FLAGS = ("invalid_reason", "standard_concept")
 
 
@@ -33,6 +44,7 @@ class ExportFile:
     path: Path
     member: str | None = None  # Its name inside a zip.
     day_first: bool | None = None
+    encoding: str | None = None
 
     @property
     def name(self) -> str:
@@ -40,7 +52,7 @@ class ExportFile:
 
     @property
     def is_data(self) -> bool:
-        return bool(_ENDING.search(self.name))
+        return bool(_DATA.search(self.name))
 
     @cached_property
     def table(self) -> str | None:
@@ -66,6 +78,8 @@ class ExportFile:
     @cached_property
     def columns(self) -> list[str]:
         assert self.table is not None
+        if self._is_empty_part:
+            return []
         headings = self._headings(self.table)
         declared = tables.columns(self.table)
         if not set(headings) & set(declared):
@@ -87,56 +101,75 @@ class ExportFile:
     def batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         """The rows in the columns of `schema`: null in those that this file lacks."""
         assert self.table is not None
+        if self._is_empty_part:
+            return
         header = None if self._is_parquet else self._header(self.table)
         spelling = Spelling(self.name, header.separator if header else ",", self.day_first, private=True)
         with self._opened() as stream:
-            if header:
-                # Athena's files are tab-separated and never quoted: a quote in a concept's name is just a character.
-                athena = header.separator == "\t" and self.table in tables.VOCABULARY and not header.quoted
-                found = blocks(stream, self.name, header, quoting=not athena)
-                found = map(_unquoted, found) if athena and header.encoding != "utf_8" else found
-            else:
-                found = _parquet_blocks(stream)
+            found = self._text_blocks(stream, header, self.table) if header else _parquet_blocks(stream)
             for block in found:
                 constants = [pa.repeat(value, len(block.rows)) for value in self._partitions.values()]
                 cells = pa.record_batch([*block.cells.columns, *constants], self.columns)
                 yield _typed(Block(cells, block.rows), schema, spelling)
 
+    def _text_blocks(self, stream: IO[bytes], header: Header, table: str) -> Iterator[Block]:
+        def is_text(column: str) -> bool:
+            return tables.column_type(table, column) == pa.string() and column not in _FLAGS
+
+        # Athena's files are tab-separated and never quoted: a quote in a concept's name is just a character.
+        athena = header.separator == "\t" and table in tables.VOCABULARY and not header.quoted
+        found = blocks(stream, self.name, header, is_text, encoding=self.encoding, quoting=not athena)
+        return map(_unquoted, found) if athena and header.from_windows else found
+
+    @cached_property
+    def _start(self) -> bytes:
+        with self._opened() as stream:
+            return stream.read(len(_PARQUET_MARK))
+
     @property
     def _is_parquet(self) -> bool:
-        return self.name.lower().endswith(".parquet")
+        return self.name.lower().endswith(".parquet") or self._start == _PARQUET_MARK
+
+    @property
+    def _is_empty_part(self) -> bool:
+        """A worker that had no rows writes no header either. Any other empty file is a failed copy."""
+        return bool(re.search(_SHARD, self.name)) and not self._is_parquet and not self._start.strip()
 
     def _headings(self, table: str) -> list[str]:
         if self._is_parquet:
             with self._opened() as stream:
-                try:
-                    return [plain(name) for name in pq.read_schema(stream).names]
-                except pa.ArrowInvalid:
-                    raise InputError(f"Cannot read {self.name}: it is cut short, or is no Parquet file.") from None
+                names = pq.read_schema(stream).names
+            refuse_too_wide(len(names), self.name)
+            return [plain(name) for name in names]
         header = self._header(table)
         return [plain(name) for name in header.names if name] if header else []
 
     def _header(self, table: str) -> Header | None:
         with self._opened() as stream:
-            return find_header(stream, self.name, set(tables.columns(table)).__contains__)
+            return find_header(stream, self.name, set(tables.columns(table)).__contains__, self.encoding)
 
     @contextmanager
     def _opened(self) -> Iterator[IO[bytes]]:
         with readable(self.name):
             place = zipfile.Path(self.path, self.member) if self.member else self.path
             with place.open("rb") as stream:
-                yield unpacked(stream, self.name)
+                try:
+                    yield unpacked(cast(io.BufferedReader, stream))
+                except pa.ArrowInvalid:
+                    if not self._is_parquet:
+                        raise
+                    raise InputError(f"Cannot read {self.name}: it is cut short, or is no Parquet file.") from None
 
 
-def find_exports(path: Path, day_first: bool | None) -> Iterator[ExportFile]:
+def find_exports(path: Path, day_first: bool | None, encoding: str | None) -> Iterator[ExportFile]:
     if not path.exists():
         raise InputError(f"There is no file or folder {path}.")
     inside = sorted(path.rglob("*")) if path.is_dir() else []
     for file in [found for found in inside if found.is_file() and _visible(found.relative_to(path))] or [path]:
         if file.suffix.lower() == ".zip":
-            yield from (ExportFile(file, member, day_first) for member in _members(file))
+            yield from (ExportFile(file, member, day_first, encoding) for member in _members(file))
         elif file.is_file():
-            yield ExportFile(file, None, day_first)
+            yield ExportFile(file, None, day_first, encoding)
 
 
 def _members(path: Path) -> list[str]:
@@ -147,6 +180,11 @@ def _members(path: Path) -> list[str]:
     if sum(member.file_size for member in members) > LARGEST_ZIP_RATIO * path.stat().st_size + (1 << 27):
         raise InputError(f"{path} unpacks to more than {LARGEST_ZIP_RATIO} times its size, which no export does.")
     return sorted(member.filename for member in members if _visible(PurePath(member.filename)))
+
+
+def is_marker(path: Path) -> bool:
+    """Whether this is a file that Spark leaves beside its parts, as a shell's `*` names it too."""
+    return path.is_file() and (path.suffix == ".crc" or bool(re.match("_(SUCCESS|started_|committed_)", path.name)))
 
 
 def _visible(path: PurePath) -> bool:
@@ -175,7 +213,7 @@ def _parquet_blocks(stream: IO[bytes]) -> Iterator[Block]:
 
 def _typed(block: Block, schema: pa.Schema, spelling: Spelling) -> pa.RecordBatch:
     present = [column for column in schema if column.name in block.cells.schema.names]
-    cells = {column.name: _natively_typed(block.cells[column.name], column.type) for column in present}
+    cells = {column.name: _natively_typed(block.cells[column.name], column) for column in present}
     texts = [column for column in present if cells[column.name].type == pa.string()]
     spelling.learn(
         numbers=(cells[column.name] for column in texts if pa.types.is_floating(column.type)),
@@ -185,16 +223,21 @@ def _typed(block: Block, schema: pa.Schema, spelling: Spelling) -> pa.RecordBatc
         text = cells[column.name]
         if column.name in _FLAGS:
             text = pc.if_else(pc.is_in(pc.utf8_lower(text), NO_VALUE), None, text)
-        cells[column.name] = spelling.typed(text, column.type, column.name, block.rows)
+        cells[column.name] = spelling.typed(restored_codes(text, column.name), column.type, column.name, block.rows)
+    for name in spelling.with_short_years:
+        cells[name] = with_century(name, block.cells[name].cast(pa.string()), cells, block.rows, spelling.file)
     absent = {column.name: pa.nulls(len(block.rows), column.type) for column in schema if column.name not in cells}
     return pa.record_batch(cells | absent).select(schema.names)
 
 
-def _natively_typed(values: pa.Array, declared: pa.DataType) -> pa.Array:
+def _natively_typed(values: pa.Array, column: pa.Field) -> pa.Array:
     """A Parquet column in its declared type where that loses nothing; else as text, to be read like any other."""
+    declared = column.type
     if pa.types.is_timestamp(values.type) and pa.types.is_temporal(declared):
         return pc.local_timestamp(values).cast(declared, safe=False)
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
+        if declared == pa.string() and is_code(column.name):
+            return spelled_as_floats(values)
     both_integers = pa.types.is_signed_integer(values.type) and pa.types.is_integer(declared)
     return values.cast(declared if both_integers or values.type == declared else pa.string())
