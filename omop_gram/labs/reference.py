@@ -8,20 +8,21 @@ import pandas as pd
 
 from omop_gram import files
 from omop_gram.errors import InputError
+from omop_gram.files.formats import Format
 from omop_gram.labs.arrays import Members, group_max
 from omop_gram.labs.catalogue import Catalogue
 from omop_gram.labs.units import CONTRADICTS, bridges, read_unit
 from omop_gram.labs.values import DECILES, Nearest, Samples, completed
 
-FORMAT_VERSION = 1
+FORMAT = Format[pd.DataFrame]()
 FIGURES = ["frequency", *DECILES, "range_low", "range_high"]
 COLUMNS = ["format_version", "loinc", "ucum", *FIGURES]
 
 
 def read_reference(path: str | Path) -> pd.DataFrame:
     table = files.read_table(path, COLUMNS[:3], FIGURES, unescape=True)
-    if (files.numbers(table, "format_version") != FORMAT_VERSION).any():
-        raise InputError(f"{path} is not a reference file of format {FORMAT_VERSION}. A newer omop-gram may read it.")
+    versions = set(files.numbers(table, "format_version")) or {FORMAT.version}
+    table = FORMAT.migrated(table, versions.pop() if len(versions) == 1 else None, path)
     loinc = table.loinc.str.strip()
     if (damaged := ~loinc.str.fullmatch(r"\d{1,7}-\d")).any():
         raise InputError(f"{path}, row {damaged.idxmax()}: {loinc[damaged.idxmax()]!r} is not a LOINC code.")
@@ -31,7 +32,7 @@ def read_reference(path: str | Path) -> pd.DataFrame:
 
 
 def write_reference(rows: pd.DataFrame, path: str | Path) -> None:
-    files.write_csv(rows.assign(format_version=FORMAT_VERSION).reindex(columns=COLUMNS), path)
+    files.write_csv(rows.assign(format_version=FORMAT.version).reindex(columns=COLUMNS), path)
 
 
 def rounded(figures: pd.DataFrame, digits: int) -> pd.DataFrame:
