@@ -11,7 +11,6 @@ from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.schemas import columns
 
 _NAME = columns(text="code name")
-_SOURCE_NAME = columns(text="source code name")
 
 
 def read_dictionary(path: str | Path) -> pd.DataFrame:
@@ -24,14 +23,8 @@ def read_dictionary(path: str | Path) -> pd.DataFrame:
     return rows.sort_values("code", ignore_index=True)
 
 
-def source_names(warehouse: Warehouse) -> pd.DataFrame:
-    """The `source` and `name` of each `code` whose results have a source concept."""
-    has_concepts = warehouse.layout == "omop" and warehouse.has("concept")
-    return (warehouse.query("omop/lab_name", _SOURCE_NAME) if has_concepts else _SOURCE_NAME.empty_table()).to_pandas()
-
-
 def described(warehouse: Warehouse, labs: pd.DataFrame, own: pd.DataFrame, dictionary: pd.DataFrame) -> pd.DataFrame:
-    """Adds `name`, `specimen` and `loinc`. The dictionary's names come before the `source_names`, `own`."""
+    """Adds `name`, `specimen` and `loinc`. The dictionary's names come before the source concepts', `own`."""
     in_i2b2 = warehouse.layout == "i2b2"
     names, loincs = _from_paths(warehouse, labs) if in_i2b2 else _from_vocabulary(warehouse, labs, own)
     entries = dictionary.set_index("code").replace("", None)

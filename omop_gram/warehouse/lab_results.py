@@ -7,13 +7,14 @@ from functools import cached_property
 import pandas as pd
 import pyarrow as pa
 
+from omop_gram.db import Sql
 from omop_gram.errors import OmopGramError
 from omop_gram.hierarchy import icd
 from omop_gram.settings import prefixes
 from omop_gram.warehouse import freshness
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.lab_distributions import distributions
-from omop_gram.warehouse.lab_names import source_names
+from omop_gram.warehouse.lab_key import key_lookup
 from omop_gram.warehouse.results import as_frame
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.staged import LAB_PANEL, PERCENTILE_COLUMNS
@@ -27,9 +28,10 @@ LARGEST_PANEL, PARTNERS = 120, 30
 
 _NOT_LABS = re.compile(r"ICD|DX|DEM|PHI|NDC|RX|MED(S|ICATIONS?)?(?![A-Z])|CPT|HCPCS|DRG", re.IGNORECASE)
 _KINDS = ["n_results", "n_censored", "n_sentinels", "n_text", "n_empty"]
+_NUMBERS = ["value_as_number", "range_low", "range_high"]
 _OF_EXACT = ["n_timed", "n_day", "n_below", "n_above"]
 _RESULT_COUNT = columns(
-    text="source code unit",
+    text="source code unit stored_code stored_unit source_vocabulary_id source_name",
     integer=f"test_key code_key concept_id kind n_rows {' '.join(_OF_EXACT)} checksum",
     number="range_low range_high",
 )
@@ -41,21 +43,26 @@ class LabResults:
         warehouse.require(*NEEDS[warehouse.layout])
         self.warehouse = warehouse
         self.source_table = NEEDS[warehouse.layout][0]
-        self.names = source_names(warehouse)
-        issuers = sorted(set(self.names.source.dropna()))
-        rows = warehouse.render(f"{warehouse.layout}/lab_result", issuers=issuers)
-        self._given = {"lab_result": rows, "issuers": issuers}
+        self._lookup = key_lookup(warehouse)
+        self._stored_rows = self._rows(as_stored=KEY)  # Rendered now, so that a snapshot knows which tables to hold.
+
+    @property
+    def names(self) -> pd.DataFrame:
+        """The `source` and `name` of each `code` whose results have a source concept."""
+        named = self._counted[["source_vocabulary_id", "code", "source_name"]].dropna().drop_duplicates()
+        return named.set_axis(["source", "code", "name"], axis=1)
 
     @property
     def fingerprint(self) -> str:
-        return freshness.fingerprint(freshness.frame_checksum(self._counted), self.warehouse.settings.lab_prefixes)
+        counted = self._counted.drop(columns="source_name")
+        return freshness.fingerprint(freshness.frame_checksum(counted), self.warehouse.settings.lab_prefixes)
 
     def aggregate(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """One row per source, code and unit; and how many rows were kept or left out, by reason."""
         with self.warehouse.db.transaction(snapshot=True):
             self.__dict__.pop("_counted", None)  # Counts from before the snapshot might not add up with the rest.
             counted = self._counted
-            of_exact = distributions(self.warehouse.db, counted, **self._given)
+            of_exact = distributions(self.warehouse.db, counted, lab_result=self._keyed_rows())
         reasons = self._reasons_to_leave_out(counted)
         labs = _totals(counted[reasons.isna()]).join(of_exact)
         whole = ["n_patients", "n_visits", "n_kept"]
@@ -83,15 +90,36 @@ class LabResults:
 
     @cached_property
     def _counted(self) -> pd.DataFrame:
-        with self.warehouse.db.few_groups():
-            counted = as_frame(self.query("result_count", _RESULT_COUNT, kinds=_KINDS))
+        given = {"lab_result": self._stored_rows, "lookup": self._lookup, "kinds": _KINDS}
+        with self.warehouse.db.few_groups(), self.warehouse.db.roomy():
+            counted = as_frame(self.warehouse.query("common/labs/result_count", _RESULT_COUNT, **given))
         counted = counted.assign(test_key=counted.test_key.fillna(0).astype(int))  # Only rows without a code lack it.
         counted[_OF_EXACT] = counted[_OF_EXACT].where(counted.kind == _KINDS.index("n_results"), 0, axis=0)
+        counted["n_unmapped"] = counted.n_rows * (counted.concept_id == 0).fillna(False).astype(int)
         return counted.assign(**{kind: counted.n_rows * (counted.kind == n) for n, kind in enumerate(_KINDS)})
 
     def query(self, name: str, schema: pa.Schema, **parameters: object) -> pa.Table:
+        rows = self._keyed_rows()
         with self.warehouse.db.roomy():
-            return self.warehouse.query(f"common/labs/{name}", schema, **self._given, **parameters)
+            return self.warehouse.query(f"common/labs/{name}", schema, lab_result=rows, **parameters)
+
+    def _keyed_rows(self) -> Sql:
+        """The counts show which parts of the key need a look-up in each row. In most warehouses none does."""
+        counted = self._counted
+        stored = {"source": "", "code": counted.stored_code.fillna(""), "unit": counted.stored_unit}
+        as_stored = [part for part in KEY if (counted[part].fillna("") == stored[part]).all()]
+        return self._rows(as_stored, sorted({"", *counted.source_vocabulary_id.dropna()}))
+
+    def _rows(self, as_stored: list[str], issuers: list[str] | None = None) -> Sql:
+        types = self.warehouse._types(self.source_table)
+        number_types = {stored for column, stored in types.items() if column.lower() in _NUMBERS}
+        return self.warehouse.render(
+            f"{self.warehouse.layout}/lab_result",
+            lookup=self._lookup,
+            as_stored=as_stored,
+            issuers=issuers,
+            has_mixed_numbers=len(number_types) > 1,
+        )
 
     def _reasons_to_leave_out(self, counted: pd.DataFrame) -> pd.Series:
         reasons = pd.Series(None, counted.index, dtype=object)
@@ -137,13 +165,22 @@ def _tests(counted: pd.DataFrame) -> pd.DataFrame:
 
 
 def _totals(counted: pd.DataFrame) -> pd.DataFrame:
-    totals = counted.groupby("test_key")[["n_rows", *_KINDS, *_OF_EXACT]].sum()
-    mapping = _commonest(counted[counted.concept_id.fillna(0) != 0], ["concept_id"]).astype("Int64")
-    ranges = _commonest(counted.dropna(subset=["range_low", "range_high"], how="all"), ["range_low", "range_high"])
-    return _tests(counted).join([totals, mapping, ranges])
+    totals = counted.groupby("test_key")[["n_rows", "n_unmapped", *_KINDS, *_OF_EXACT]].sum()
+    mapping = _mapping(counted[counted.concept_id.fillna(0) != 0])
+    limits = ["range_low", "range_high"]
+    ranges = _commonest_first(counted.dropna(subset=limits, how="all"), limits).drop_duplicates("test_key")
+    return _tests(counted).join([totals, mapping, ranges.set_index("test_key")[limits]])
 
 
-def _commonest(counted: pd.DataFrame, values: list[str]) -> pd.DataFrame:
+def _mapping(mapped: pd.DataFrame) -> pd.DataFrame:
+    """Each test's commonest concept, and all of its concepts with their rows."""
+    ranked = pa.Table.from_pandas(_commonest_first(mapped, ["concept_id"]))
+    wanted = [("concept_id", "first"), ("concept_id", "list"), ("n_rows", "list")]
+    by_test = ranked.group_by("test_key", use_threads=False).aggregate(wanted)
+    named = by_test.rename_columns(["test_key", "concept_id", "concept_ids", "concept_counts"])
+    return named.to_pandas().astype({"concept_id": "Int64"}).set_index("test_key")
+
+
+def _commonest_first(counted: pd.DataFrame, values: list[str]) -> pd.DataFrame:
     sums = counted.groupby(["test_key", *values], dropna=False, as_index=False).n_rows.sum()
-    ranked = sums.sort_values("n_rows", ascending=False, kind="stable")
-    return ranked.drop_duplicates("test_key").set_index("test_key")[values]
+    return sums.sort_values("n_rows", ascending=False, kind="stable")

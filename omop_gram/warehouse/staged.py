@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from omop_gram.warehouse.results import ResultTable
+from omop_gram.warehouse.results import Migration, ResultTable
 from omop_gram.warehouse.schemas import columns
 
 PERCENTILES = (10, 20, 25, 30, 40, 50, 60, 70, 75, 80, 90)
@@ -13,11 +13,12 @@ LAB_AGGREGATE = ResultTable(
     columns(
         text="source code unit name specimen loinc",
         integer="concept_id n_rows n_results n_patients n_visits n_censored n_text n_sentinels n_outliers "
-        "n_day n_night n_below n_above",
+        "n_day n_night n_below n_above n_unmapped",
         number="range_low range_high mean sd minimum maximum " + " ".join(PERCENTILE_COLUMNS),
         numbers="quantiles",
-        integers="bins bin_counts",
+        integers="bins bin_counts concept_ids concept_counts",
     ),
+    migrations=(Migration(added={"n_unmapped": None, "concept_ids": None, "concept_counts": None}),),
 )
 LAB_DICTIONARY = ResultTable("lab_dictionary", columns(text="code name specimen"))
 LAB_PANEL = ResultTable(

@@ -1,4 +1,5 @@
 {# What identifies a local test in i2b2, in the terms of omop/lab_key. #}
+{% from "common/hash.sql" import of_texts with context %}
 {% from "common/labs/rules.sql" import as_spelled, is_given, or_empty with context %}
 {% from "i2b2/prefix.sql" import prefix %}
 
@@ -13,6 +14,7 @@
 {# `term_units` are the rows of i2b2/term_unit. #}
 {% macro keyed(rows, term_units, as_stored=[]) %}(
 SELECT f.*, {{ prefix("concept_cd") }} AS lab_source, concept_cd{{ as_spelled() }} AS lab_code,
+    CAST(NULL AS VARCHAR) AS source_vocabulary_id, CAST(NULL AS VARCHAR) AS source_name,
 {% if "unit" in as_stored %}
     {{ or_empty("units_cd") }}{{ as_spelled() }} AS lab_unit,
 {% else %}
@@ -25,3 +27,6 @@ FROM {{ rows }} AS f
 LEFT JOIN {{ term_units }} AS term ON term.code = concept_cd{{ as_spelled() }}
 {% endif %}
 ){% endmacro %}
+
+{# The source is a part of the code. #}
+{% macro test_key() %}{{ of_texts(["lab_code", "lab_unit"]) }}{% endmacro %}

@@ -3,6 +3,7 @@
 {% macro code() %}m.measurement_source_value{% endmacro %}
 {% macro unit() %}COALESCE(m.unit_source_value, ''){% endmacro %}
 
+{% from "common/hash.sql" import of_texts with context %}
 {% from "common/labs/rules.sql" import as_spelled, is_given, or_empty with context %}
 
 {# The stored columns that the key follows from. Rows may be grouped by them before they are `keyed`. #}
@@ -16,9 +17,10 @@ COALESCE(NULLIF(TRIM({{ concept | name }}.concept_code), ''), 'concept ' || CAST
 
 {#
 Measurements, each with the key of its local test: `lab_source`, `lab_code` (null if it has none) and `lab_unit`.
-`stored_code` and `stored_unit` are the source values alone. A part that is `as_stored` in every row needs no look-up.
+`stored_code` and `stored_unit` are the source values alone. A part that is `as_stored` in every row needs no look-up,
+and `issuers` narrows that of source concepts to the vocabularies that are known to be in use.
 #}
-{% macro keyed(rows, concepts, as_stored=[]) %}(
+{% macro keyed(rows, concepts, as_stored=[], issuers=none) %}(
 SELECT m.*,
 {% if "source" in as_stored and "code" in as_stored %}
     CAST('' AS VARCHAR) AS lab_source,
@@ -38,14 +40,24 @@ SELECT m.*,
 {% else %}
     CASE WHEN {{ is_given("unit_source_value") }} THEN unit_source_value{{ as_spelled() }}
          WHEN unit_concept_id <> 0 THEN {{ code_of("unit_concept", "unit_concept_id") }}{{ as_spelled() }}
+         {# Spaces alone stay as they are stored, as in the textbook query. #}
+         WHEN TRIM(unit_source_value) = '' THEN unit_source_value{{ as_spelled() }}
          ELSE '' END AS lab_unit,
 {% endif %}
     measurement_source_value AS stored_code, COALESCE(unit_source_value, '') AS stored_unit
 FROM {{ rows }} AS m
 {% if not ("source" in as_stored and "code" in as_stored) %}
 LEFT JOIN {{ concepts }} AS issuer ON issuer.concept_id = m.measurement_source_concept_id AND issuer.concept_id <> 0
+    {%+ if issuers is not none %}AND COALESCE(issuer.vocabulary_id, '') IN ({{ issuers }}){% endif +%}
 {% endif %}
 {% if "unit" not in as_stored %}
 LEFT JOIN {{ concepts }} AS unit_concept ON unit_concept.concept_id = m.unit_concept_id
+    AND (unit_concept.domain_id = 'Unit' OR unit_concept.vocabulary_id = 'UCUM')
 {% endif %}
 ){% endmacro %}
+
+{# A number for the key of a `keyed` row: engines sort and group it several times as fast as three texts. #}
+{% macro test_key() %}
+CASE WHEN lab_source = '' THEN {{ of_texts(["lab_code", "lab_unit"]) }}
+     ELSE {{ of_texts(["lab_code", "lab_unit", "lab_source"]) }} END
+{%- endmacro %}

@@ -1,27 +1,26 @@
--- One row per lab result. `value` has its stored type, which may be NUMERIC: cast it before calculating.
-{% import "omop/lab_key.sql" as key %}
-{% from "common/labs/rules.sql" import as_spelled, or_empty with context %}
+-- One row per lab result. Numbers have their stored type, which may be NUMERIC: cast them before calculating.
+{% import "omop/lab_key.sql" as key with context %}
+{% from "common/labs/rules.sql" import is_bound, is_in_reach with context %}
+{# To compare a NUMERIC with a float, PostgreSQL casts it, and fails if it is out of reach. #}
+{% macro comparable(number) %}
+{% if has_mixed_numbers %}CASE WHEN {{ is_in_reach(number) }} THEN {{ number | name }} END{% else %}{{ number | name }}{% endif %}
+{% endmacro %}
 SELECT
-    {% if issuers %}{{ key.source() }}{% else %}CAST('' AS VARCHAR){% endif %} AS source,
-    {{ key.code() }}{{ as_spelled() }} AS code,
-    {{ or_empty("unit_source_value") }}{{ as_spelled() }} AS unit,
-    m.measurement_concept_id AS concept_id,
-    m.person_id,
-    m.visit_occurrence_id AS visit_id,
-    m.measurement_date AS taken_on,
-    m.measurement_datetime AS taken_at,
-    m.value_as_number AS value,
-    CASE WHEN m.value_as_number IS NOT NULL
-         THEN CASE WHEN COALESCE(m.operator_concept_id, 0) IN (0, 4172703) THEN 0 ELSE 1 END  -- 4172703 is '='
-         WHEN SUBSTRING(LTRIM(m.value_source_value), 1, 1) IN ('<', '>') THEN 1
+    {{ key.test_key() }} AS test_key, lab_source AS source, lab_code AS code, lab_unit AS unit,
+    {{ (key.texts + key.ids) | names }},
+    COALESCE(measurement_concept_id, 0) AS concept_id,
+    person_id,
+    visit_occurrence_id AS visit_id,
+    measurement_date AS taken_on,
+    measurement_datetime AS taken_at,
+    measurement_time AS time_text,
+    value_as_number AS value,
+    CASE WHEN operator_concept_id NOT IN (0, 4172703) AND value_as_number IS NOT NULL THEN 1  -- 4172703 is '='
+         WHEN {{ is_bound("value_source_value") }} THEN 1
          ELSE 0 END AS is_censored,
-    CASE WHEN m.value_as_concept_id <> 0 OR m.value_source_value <> '' THEN 1 ELSE 0 END AS has_text,
-    CASE WHEN m.value_as_number < m.range_low THEN 1 ELSE 0 END AS is_below,
-    CASE WHEN m.value_as_number > m.range_high THEN 1 ELSE 0 END AS is_above,
-    m.range_low,
-    m.range_high
-FROM {{ cdm.measurement }} AS m
-{% if issuers %}
-LEFT JOIN {{ cdm.concept }} AS issuer
-    ON issuer.concept_id = m.measurement_source_concept_id AND issuer.vocabulary_id IN ({{ issuers }})
-{% endif %}
+    CASE WHEN value_as_concept_id <> 0 OR value_source_value <> '' THEN 1 ELSE 0 END AS has_text,
+    CASE WHEN {{ comparable("value_as_number") }} < {{ comparable("range_low") }} THEN 1 ELSE 0 END AS is_below,
+    CASE WHEN {{ comparable("value_as_number") }} > {{ comparable("range_high") }} THEN 1 ELSE 0 END AS is_above,
+    range_low,
+    range_high
+FROM {{ key.keyed(cdm.measurement, lookup, as_stored, issuers) }} AS m

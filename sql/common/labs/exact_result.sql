@@ -1,16 +1,16 @@
 -- One row per exact result, of all tests or some: `only` or `without` these `test_key`s; `up_to` or `after` a `code_key`.
 {% from "common/hash.sql" import of_texts with context %}
-{% from "common/labs/rules.sql" import is_exact, test_key with context %}
-SELECT {{ test_key() }} AS test_key, person_id, visit_id, CAST(value AS DOUBLE PRECISION) AS value
+{% from "common/labs/rules.sql" import is_exact with context %}
+SELECT test_key, person_id, visit_id, CAST(value AS DOUBLE PRECISION) AS value
 FROM (
 {{ lab_result }}
 ) AS result
 WHERE {{ is_exact() }}
 {% if only | default %}
-  AND {{ test_key() }} IN ({{ only }})
+  AND test_key IN ({{ only }})
 {% endif %}
 {% if without | default %}
-  AND {{ test_key() }} NOT IN ({{ without }})
+  AND test_key NOT IN ({{ without }})
 {% endif %}
 {% if up_to is defined %}
   AND {{ of_texts(["code"]) }} <= {{ up_to }}

@@ -1,17 +1,26 @@
 -- One row per test and each of the tests most often drawn with it, among a fixed sample of the patients.
-{% from "common/labs/rules.sql" import test_key with context %}
-{% set moment %}COALESCE(taken_at, CAST(taken_on AS TIMESTAMP)){% endset %}
-WITH drawn AS (
-    SELECT DISTINCT {{ test_key() }} AS test_key, person_id, {{ moment }} AS moment FROM (
+{% from "common/labs/clock.sql" import has_time, shape, written_time %}
+{% set day %}COALESCE(CAST(taken_at AS DATE), taken_on){% endset %}
+WITH sampled AS (
+    SELECT test_key, person_id, {{ day }} AS drawn_on, taken_at,
+           CASE WHEN time_text IS NULL OR {{ has_time() }} THEN NULL ELSE {{ written_time() }} END AS written
+    FROM (
 {{ lab_result }}
     ) AS result
     WHERE code <> '' AND ABS(person_id % {{ buckets }}) * 7919 % {{ buckets }} < {{ sampled_buckets }}
-      AND {{ moment }} IS NOT NULL AND source IN ({{ sources }})
+      AND {{ day }} IS NOT NULL AND source IN ({{ sources }})
+), drawn AS (
+    SELECT DISTINCT test_key, person_id, drawn_on,
+           CASE WHEN {{ shape("written" | name) }} = '99:99:99' AND written < '24' THEN CAST(REPLACE(written, ':', '') AS INTEGER)
+                ELSE COALESCE(DATE_PART('hour', taken_at) * 10000 + DATE_PART('minute', taken_at) * 100
+                              + FLOOR(DATE_PART('second', taken_at)), 0) END AS clock
+    FROM sampled
 ), sized AS (
-    SELECT test_key, person_id, moment, COUNT(*) OVER (PARTITION BY person_id, moment) AS panel_size FROM drawn
+    SELECT test_key, person_id, drawn_on, clock, COUNT(*) OVER (PARTITION BY person_id, drawn_on, clock) AS panel_size FROM drawn
 ), pair AS (
     SELECT a.test_key, b.test_key AS other_key, COUNT(*) AS n_together
-    FROM sized AS a JOIN sized AS b ON b.person_id = a.person_id AND b.moment = a.moment AND b.test_key > a.test_key
+    FROM sized AS a JOIN sized AS b
+        ON b.person_id = a.person_id AND b.drawn_on = a.drawn_on AND b.clock = a.clock AND b.test_key > a.test_key
     WHERE a.panel_size <= {{ largest_panel }} AND b.panel_size <= {{ largest_panel }}
     GROUP BY a.test_key, b.test_key
 ), partner AS (

@@ -1,36 +1,40 @@
--- One row per test, mapped concept and normal range: how many results of each kind, and their checksum.
-{% from "common/labs/rules.sql" import as_spelled, is_exact, test_key with context %}
+-- One row per test as it is stored, mapped concept and normal range: how many results of each kind, and their checksum.
+-- The key is looked up once a group.
+{% import layout + "/lab_key.sql" as key with context %}
+{% from "common/labs/rules.sql" import grouped_as_spelled, is_exact, is_in_reach, spelled_columns with context %}
+{% from "common/labs/clock.sql" import has_time, is_written_in %}
 {% from "common/hash.sql" import checksum, of_texts with context %}
-{% from "i2b2/prefix.sql" import prefix %}
 {% set moment %}CAST(taken_at AS TIMESTAMP){% endset %}
 {# When the clock last showed a time. By day, 08:00 is more recent than 20:00. #}
 {% macro latest(time) %}DATE_BIN('1 day', {{ moment }}, CAST({{ "0001-01-01 " + time }} AS TIMESTAMP)){% endmacro %}
-SELECT {{ test_key() }} AS test_key, {{ of_texts(["code"]) }} AS code_key,
-       {# A source that follows from the code is worked out once a group. #}
-       {%+ if issuers %}source{% elif layout == "i2b2" %}{{ prefix("code") }}{% else %}CAST('' AS VARCHAR){% endif %} AS source,
-       code, unit, concept_id, range_low, range_high, kind,
+{% set grouped = (key.ids + ["concept_id", "range_low", "range_high", "kind"]) | names %}
+{% set counted %}(
+SELECT {{ spelled_columns(key.texts) }}, {{ grouped }},
        COUNT(*) AS n_rows,
        SUM(is_below) AS n_below,
        SUM(is_above) AS n_above,
 {% if engine == "postgresql" %}
        {# Half the time of the common form: no moment is turned into a calendar date, and no row is built for its hash. #}
-       COUNT(*) FILTER (WHERE {{ moment }} <> {{ latest("00:00") }}) AS n_timed,
-       COUNT(*) FILTER (WHERE {{ latest("08:00") }} > {{ latest("20:00") }}) AS n_day,
+{% set is_timed %}{{ moment }} <> {{ latest("00:00") }}{% endset %}
+{% set is_by_day %}{{ latest("08:00") }} > {{ latest("20:00") }}{% endset %}
        SUM(hashint8(
            hashint8extended(COALESCE(person_id, -2147483647),
            hashint8extended(COALESCE(visit_id, -2147483647),
            timestamp_hash_extended(COALESCE(CAST(taken_on AS TIMESTAMP), '-infinity'),
            timestamp_hash_extended(COALESCE({{ moment }}, '-infinity'),
-           {# NUMERIC is slow to cast, and its own hash ignores the sign. #}
-           CASE WHEN pg_typeof(value) = pg_typeof(CAST(0 AS NUMERIC)) AND value > 0
-                THEN hash_numeric_extended(CAST(value AS NUMERIC), 0)
-                ELSE hashfloat8extended(COALESCE(CAST(value AS DOUBLE PRECISION), 'NaN'), 0) END))))
-       )) AS checksum
+           COALESCE(hashtext(time_text COLLATE "C"), 0) #
+           {# NUMERIC is slow to cast, may be too large for it, and its own hash ignores the sign. #}
+           COALESCE(CASE WHEN pg_typeof(value) = pg_typeof(CAST(0 AS NUMERIC))
+                         THEN hash_numeric_extended(CAST(value AS NUMERIC), CASE WHEN value < 0 THEN 1 ELSE 0 END)
+                         ELSE hashfloat8extended(CAST(value AS DOUBLE PRECISION), 0) END, 2)))))
+       )) AS checksum,
 {% else %}
-       COUNT(CASE WHEN taken_at <> CAST(CAST(taken_at AS DATE) AS TIMESTAMP) THEN 1 END) AS n_timed,
-       COUNT(CASE WHEN DATE_PART('hour', taken_at) BETWEEN 8 AND 19 THEN 1 END) AS n_day,
-       {{ checksum(["person_id", "visit_id", "taken_on", "taken_at", "value"]) }} AS checksum
+{% set is_timed = has_time() %}
+{% set is_by_day %}DATE_PART('hour', taken_at) BETWEEN 8 AND 19{% endset %}
+       {{ checksum(["person_id", "visit_id", "taken_on", "taken_at", "time_text", "value"]) }} AS checksum,
 {% endif %}
+       SUM(CASE WHEN {{ is_timed }} THEN 1 ELSE {{ is_written_in(range(24)) }} END) AS n_timed,
+       SUM(CASE WHEN {{ is_by_day }} THEN 1 ELSE {{ is_written_in(range(8, 20)) }} END) AS n_day
 FROM (
     SELECT r.*,
            CASE WHEN {{ is_exact() }} THEN {{ kinds.index("n_results") }}
@@ -42,6 +46,14 @@ FROM (
 {{ lab_result }}
     ) AS r
 ) AS result
-GROUP BY {% if issuers %}source, {% endif %}code, unit, concept_id, range_low, range_high, kind
-{# Where texts keep their collation, it may take `g/L` for `G/L` while the key does not. #}
-{% if not as_spelled() %}, {{ test_key() }}{% endif %}
+GROUP BY {{ grouped_as_spelled(key.texts) }}, {{ grouped }}
+){% endset %}
+SELECT {{ key.test_key() }} AS test_key, {{ of_texts(["lab_code"]) }} AS code_key,
+       lab_source AS source, lab_code AS code, lab_unit AS unit, stored_code, stored_unit,
+       source_vocabulary_id, source_name, concept_id, kind, n_rows, n_timed, n_day, checksum
+{% for limit, beyond in [("range_low", "n_below"), ("range_high", "n_above")] %}
+       {# An absurd limit is no limit. #}
+       , CASE WHEN {{ is_in_reach(limit) }} THEN CAST({{ limit | name }} AS DOUBLE PRECISION) END AS {{ limit | name }}
+       , CASE WHEN {{ limit | name }} IS NULL OR {{ is_in_reach(limit) }} THEN {{ beyond | name }} ELSE 0 END AS {{ beyond | name }}
+{% endfor %}
+FROM {{ key.keyed(counted, lookup) }} AS counted

@@ -1,8 +1,4 @@
-{% from "common/hash.sql" import of_row, of_texts with context %}
-
-{# A number for each source, code and unit: engines sort and group it several times as fast as three texts. #}
-{# Without `issuers`, the source is empty or a part of the code. #}
-{% macro test_key() %}{{ of_texts(["code", "unit", "source"] if issuers else ["code", "unit"]) }}{% endmacro %}
+{% from "common/hash.sql" import of_row with context %}
 
 {# The text, or '' for null. DuckDB runs a function once per distinct text, but COALESCE once per row. #}
 {% macro or_empty(column) %}{% if engine == "duckdb" %}CONCAT{% else %}COALESCE{% endif %}({{ column | name }}, ''){% endmacro %}
@@ -10,13 +6,27 @@
 {# After a text, so that `g/L` is not `G/L` even if its column ignores case. #}
 {% macro as_spelled() %}{% if engine in ("duckdb", "postgresql") %} COLLATE "C"{% endif %}{% endmacro %}
 
-{# Not censored, finite, and no stand-in for "none", such as 9999999 or -999. #}
+{# Finite, and neither so large nor so near zero that a float cannot hold its square. #}
+{% macro is_in_reach(number) %}({{ number | name }} = 0 OR ABS({{ number | name }}) BETWEEN 1e-100 AND 1e30){% endmacro %}
+
+{# Not censored, in reach, and no stand-in for "none", such as 9999999 or -999. #}
 {% macro is_exact() %}
 {# For `= 0`, PostgreSQL would expect one row in 200. #}
 (is_censored <> 1 AND (
-    (value > -999 AND value < 99999)
-    OR (ABS(value) < 1e30 AND value NOT IN (-999, -9999)
+    (value > 1e-100 AND value < 99999)
+    OR ({{ is_in_reach("value") }} AND value NOT IN (-999, -9999)
         AND FLOOR(ABS(value)) NOT IN (99999, 999999, 9999999, 99999999, 999999999, 9999999999))
+))
+{%- endmacro %}
+
+{# Whether a result's text gives only a bound, as `<5` does. One that starts with a digit is spared the search. #}
+{% macro is_bound(column) %}
+{% set text %}{{ column | name }}{{ as_spelled() }}{% endset %}
+({{ column | name }} IS NOT NULL AND ({{ text }} >= ':' OR {{ text }} < '0') AND (
+    SUBSTRING(LTRIM({{ text }}), 1, 1) IN ('<', '>', '≤', '≥', '≦', '≧', '＜', '＞')
+    OR SUBSTRING(LTRIM({{ text }}), 1, 2) IN ('=<', '=>')
+    OR UPPER(SUBSTRING(LTRIM({{ text }}), 1, 4)) IN ('&LT;', '&GT;')
+    OR UPPER(SUBSTRING(LTRIM({{ text }}), 1, 9)) IN ('LESS THAN', 'MORE THAN', 'GREATER T')
 ))
 {%- endmacro %}
 
