@@ -46,7 +46,7 @@ def _page_data(codes: pd.DataFrame, candidates: pd.DataFrame) -> dict[str, Any]:
         by_code[row.source, row.code, row.unit].append([target, round(row.probability, 3), row.evidence, reference])
 
     rows = usagi.proposals(codes, candidates)
-    described = codes.reindex(columns=[*usagi.KEY, "ucum", "name", "specimen"]).astype(object).fillna("")
+    described = codes.reindex(columns=[*usagi.KEY, "ucum", "name", "specimen", "shortfall"]).astype(object).fillna("")
     counts = codes.reindex(columns=["n_patients", "n_results"]).astype("float64")
     withheld = counts.min(axis="columns").between(1, FEWEST_PATIENTS - 1)
     described = described.assign(

@@ -9,7 +9,7 @@ import pandas as pd
 from omop_gram import files
 from omop_gram.errors import InputError
 from omop_gram.labs.audit import findings
-from omop_gram.stages.lab_inputs import File, listed, local_codes, make_ranker, refuse_overwriting
+from omop_gram.stages.lab_inputs import File, has_concept, listed, local_codes, make_ranker, refuse_overwriting
 from omop_gram.warehouse import Warehouse
 
 
@@ -43,4 +43,5 @@ def audit_labs(
     found = findings(ranker)
     if out:
         files.write_csv(found, out)
-    return AuditedLabs(len(ranker.mapped.rows), int(table.is_mapped.sum()) - len(ranker.mapped.rows), found)
+    n_mapped, n_checked = int((table.is_mapped | has_concept(table)).sum()), len(ranker.mapped.rows)
+    return AuditedLabs(n_checked, n_mapped - n_checked, found)

@@ -19,6 +19,7 @@ from omop_gram.stages.extract import ensure_labs
 from omop_gram.warehouse import Warehouse, ledger
 from omop_gram.warehouse.loinc import read_ontology, read_vocabulary
 from omop_gram.warehouse.staged import LAB_AGGREGATE
+from omop_gram.warehouse.stored_concepts import Shortfall, shortfalls
 
 log = logging.getLogger(__name__)
 
@@ -26,20 +27,28 @@ File = str | Path
 
 
 def local_codes(warehouse: Warehouse, codes: File | None) -> pd.DataFrame:
-    """The file's or the warehouse's codes, with what has been decided about them: `is_mapped` or `is_dismissed`."""
+    """The file's or the warehouse's codes, with what has been decided about them: `is_mapped` or `is_dismissed`.
+
+    A code with a `Shortfall` is not mapped until a decision about it is applied.
+    """
     if codes:
-        table = read_codes(codes).assign(concept_id=0)
+        table = read_codes(codes).assign(concept_id=0, **Shortfall()._asdict())
     else:
         ensure_labs(warehouse)
         table = warehouse.results.read(LAB_AGGREGATE).sort_values(KEY, ignore_index=True)
+        table = table.join(shortfalls(warehouse, table))
     decisions = ledger.decisions(warehouse)
     # A decision about one unit goes before one about every unit.
     decided = decided_rows(table, decisions[decisions.decision != "rejected"]).drop_duplicates("row").set_index("row")
     decided = decided.reindex(table.index)
     approved = decided.decision == "approved"
     table["loinc"] = table.loinc.astype(object).fillna("").mask(approved, decided.loinc)
-    is_mapped = approved | (table.loinc != "") | (table.concept_id.fillna(0) != 0)
+    is_mapped = approved | (has_concept(table) & (table.shortfall == ""))
     return table.assign(is_mapped=is_mapped.astype(bool), is_dismissed=(decided.decision == "no_match") & ~is_mapped)
+
+
+def has_concept(codes: pd.DataFrame) -> pd.Series:
+    return (codes.loinc != "") | (codes.concept_id.fillna(0) != 0)
 
 
 def make_ranker(

@@ -1,4 +1,4 @@
-"""Proposes LOINC codes for the lab codes that have none."""
+"""Proposes LOINC codes for the lab codes whose results do not all have a valid one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,13 +37,22 @@ class MappedLabs:
         return self.codes.merge(self.candidates[KEY].drop_duplicates())
 
     def summary(self) -> dict[str, Any]:
-        volume = usagi.volume(self.codes)
-        shares = volume.groupby(self.codes.status).sum() / max(volume.sum(), 1)
+        codes, volume = self.codes, usagi.volume(self.codes)
+        n_open = (codes.n_missing + codes.n_misfiled).where(codes.shortfall != "", volume)
+        by_status = pd.concat([n_open.set_axis(codes.status), pd.Series({"mapped": (volume - n_open).sum()})])
+        shares = by_status.groupby(level=0).sum() / max(volume.sum(), 1)
+        proposed = self.proposed_codes
         counts = self.codes.status.value_counts()
         table = [
             {"status": s, "codes": int(counts.get(s, 0)), "share_of_results": float(shares.get(s, 0))} for s in STATUSES
         ]
-        return {"codes": len(self.codes), "statuses": table, "written": self.written}
+        return {
+            "codes": len(codes),
+            "statuses": table,
+            "partly_mapped_codes": int((proposed.n_missing > 0).sum()),
+            "codes_with_deprecated_local_or_non_loinc_concepts": int((proposed.n_misfiled > 0).sum()),
+            "written": self.written,
+        }
 
 
 def map_labs(
@@ -71,10 +80,11 @@ def map_labs(
         table = local_codes(warehouse, codes)
         ranker = make_ranker(warehouse, table, loinc, reference, fitted).learn()
         rows = np.flatnonzero(~table.is_mapped & ~table.is_dismissed)
-        ranked = _without_rejected(ranker, ranker.rank(rows), ledger.decisions(warehouse))
+        expected = ranker.knowledge.catalogue.find(table.expected_loinc)
+        ranked = _without_rejected(ranker, _ranked(ranker, rows, expected), ledger.decisions(warehouse))
         if not codes:
             ranked = with_panels(ranker, ranked, warehouse.results.read(LAB_PANEL))
-        proposals = propose(ranker, rows, ranked)
+        proposals = _with_shortfalls(propose(ranker, rows, _expected_first(ranked, expected)), table)
         result = MappedLabs(_with_statuses(table, proposals), proposals, outputs)
         if review:
             usagi.write_usagi(result.proposed_codes, proposals, review)
@@ -84,6 +94,33 @@ def map_labs(
             write_review_page(result.proposed_codes, proposals, Path(page))
         run.replace(LAB_CANDIDATE, proposals)
     return result
+
+
+def _ranked(ranker: Ranker, rows: np.ndarray, expected: np.ndarray) -> pd.DataFrame:
+    """An expected LOINC code is always listed. Its probability is that of a code that nobody has mapped."""
+    is_expected = expected[rows] >= 0
+    parts = [ranker.rank(rows[~is_expected])]
+    if is_expected.any():
+        parts.append(ranker.rank(rows[is_expected], own_code=False, keeping=expected))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _expected_first(ranked: pd.DataFrame, expected: np.ndarray) -> pd.DataFrame:
+    ranked = ranked.assign(rank=ranked["rank"].mask(ranked.concept == expected[ranked.row], 0))
+    ranked = ranked.sort_values(["row", "rank"])
+    return ranked.assign(rank=ranked.groupby("row").cumcount() + 1)
+
+
+def _with_shortfalls(proposals: pd.DataFrame, codes: pd.DataFrame) -> pd.DataFrame:
+    """An expected code is always worth a look, and only a person may replace a concept that the site chose."""
+    both = proposals.merge(codes[[*KEY, "n_misfiled", "expected_loinc", "shortfall"]], how="left", on=KEY)
+    is_first, has_shortfall = both["rank"] == 1, both.shortfall != ""
+    leads = (is_first & (both.loinc == both.expected_loinc)).groupby([both[name] for name in KEY]).transform("any")
+    is_sure = (both.status == "confident") & leads & (both.n_misfiled == 0)
+    return proposals.assign(
+        status=both.status.mask(has_shortfall & ~is_sure & (leads | (both.status == "confident")), "review"),
+        evidence=both.evidence.mask(is_first & has_shortfall, both.shortfall + ". " + both.evidence),
+    )
 
 
 def _without_rejected(ranker: Ranker, ranked: pd.DataFrame, decisions: pd.DataFrame) -> pd.DataFrame:

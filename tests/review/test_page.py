@@ -84,6 +84,11 @@ def test_undone_and_cleared_decisions_leave_the_file_as_python_writes_it(tab):
     pd.testing.assert_frame_equal(read_usagi(saved(tab)), read_usagi("python.csv"))
 
 
+def test_the_page_says_what_a_codes_results_have_now(page, tmp_path):  # noqa: F811
+    show(page, tmp_path, CODES.assign(shortfall="Results now: 599 without a concept"))
+    expect(page.locator("#facts")).to_contain_text("600 rows · Results now: 599 without a concept")
+
+
 def test_search_and_filter(tab):
     enter(tab, "/", "gluc mmol")
     assert listed(tab, 3) == ["120"]

@@ -92,6 +92,7 @@ function drawCode() {
     unit,
     code.specimen,
     `${count(code.rows)} rows`,
+    code.shortfall,
     code.deciles && `80% between ${figure(code.deciles[0])} and ${figure(code.deciles[8])}`,
     code.normal && `normal ${figure(code.normal[0])} to ${figure(code.normal[1])}`,
   ].filter(Boolean).join(" · ");
