@@ -19,8 +19,9 @@ NUMBERS = [*_COUNTS, "mean", "sd", "minimum", "maximum", *DECILES, "range_low", 
 _UNCOUNTED = 0.6  # The frequency of every code at a site that gives no counts.
 
 
-def read_codes(path: str | Path) -> pd.DataFrame:
-    table = files.read_table(path, ["code"], [name for name in TEXTS + NUMBERS if name != "code"], unescape=True)
+def read_codes(path: str | Path, encoding: str | None = None) -> pd.DataFrame:
+    optional = [name for name in TEXTS + NUMBERS if name != "code"]
+    table = files.read_table(path, ["code"], optional, unescape=True, encoding=encoding)
     codes = table.reindex(columns=TEXTS, fill_value="").assign(**{name: files.numbers(table, name) for name in NUMBERS})
     codes = codes.assign(loinc=codes.loinc.str.strip()).drop_duplicates()
     codes.attrs.clear()

@@ -55,5 +55,7 @@ def _unused_name(review: Review) -> Path:
 
 def _write(review: Review, causes: dict[int, str], path: str | Path) -> None:
     """A Usagi file again, so that the rows can be corrected and applied by themselves."""
+    if Path(path).is_file() and (held := Path(path).read_bytes()) and PROBLEM.encode() not in held:
+        raise InputError(f"{path} is no list of rejects, and would be overwritten. Give --rejects another name.")
     rows = review.rows.loc[list(causes)].assign(**{PROBLEM: list(causes.values()), FILE_ROW: list(causes)})
     usagi.write_rows(rows[list(dict.fromkeys(["sourceCode", "sourceName", PROBLEM, FILE_ROW, *rows]))], path)

@@ -71,10 +71,10 @@ def is_loinc(code: str) -> bool:
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
 
-def read_usagi(path: str | Path) -> pd.DataFrame:
+def read_usagi(path: str | Path, encoding: str | None = None) -> pd.DataFrame:
     """Every column of the file as text, ours at their defaults where it lacks them. The index is the row number."""
     optional = [*DEFAULTS, *_OTHER_NAMES, *_OF_THE_EXPORT, "conceptCode"]
-    rows = read_table(path, ["sourceCode"], optional, unescape=True, prepare=_double_quotes)
+    rows = read_table(path, ["sourceCode"], optional, unescape=True, prepare=_double_quotes, encoding=encoding)
     rows.attrs.clear()
     if "mappingStatus" not in rows:
         _require_export_of_approved_rows(rows, path)
@@ -160,14 +160,14 @@ def volume(codes: pd.DataFrame) -> pd.Series:
     return counts["n_rows"].fillna(counts["n_results"]).fillna(0).astype("int64")
 
 
-def write_usagi(codes: pd.DataFrame, candidates: pd.DataFrame, path: str | Path) -> None:
+def write_usagi(codes: pd.DataFrame, candidates: pd.DataFrame, path: str | Path, encoding: str | None = None) -> None:
     """Writes the proposals, commonest code first. Rows of an existing file that a person worked on stay as they are."""
     if Path(path).suffix.lower() in (".xlsx", ".gz"):
         raise InputError(f"A Usagi file is plain CSV, so it cannot be written as {path}.")
     rows = proposals(codes, candidates).iloc[(-volume(codes).to_numpy()).argsort(kind="stable")]
     if Path(path).is_file() and Path(path).stat().st_size:
         try:
-            rows = _merged(_without_settled_flags(read_usagi(path), candidates), rows)
+            rows = _merged(_without_settled_flags(read_usagi(path, encoding), candidates), rows)
         except InputError as error:
             raise InputError(f"{error} It was left as it is, since it may hold a review. Give another name.") from None
     write_rows(rows, path)

@@ -46,9 +46,9 @@ class Review:
     skipped: int = 0
 
 
-def read_review(path: str | Path, *, accept_confident: bool = False) -> Review:
+def read_review(path: str | Path, *, accept_confident: bool = False, encoding: str | None = None) -> Review:
     """APPROVED gives a target, or says that none fits. FLAGGED rejects its target. Other rows decide nothing."""
-    table = usagi.read_usagi(path)
+    table = usagi.read_usagi(path, encoding)
     review, user = Review(str(path), table), _user()
     names = table.columns.tolist()
     rows = (dict(zip(names, cells, strict=True)) for cells in table.to_numpy().tolist())

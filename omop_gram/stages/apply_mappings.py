@@ -4,12 +4,11 @@ import logging
 from collections import Counter
 from pathlib import Path
 
-from omop_gram.errors import InputError
+from omop_gram.files.protection import refuse_overwriting
 from omop_gram.labs.decisions import Decision, Standing
 from omop_gram.labs.rejects import set_aside
 from omop_gram.labs.verdicts import read_review
 from omop_gram.progress import step
-from omop_gram.stages.lab_inputs import refuse_overwriting
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.ledger import Step
 from omop_gram.warehouse.results import now
@@ -39,10 +38,8 @@ def apply_mappings(
 
     With `skip_invalid`, invalid rows are left out and listed in a file, which `rejects` may name.
     """
-    refuse_overwriting([file], [rejects, sql] if rejects else [])
-    if sql and Path(sql).resolve() == Path(file).resolve():
-        raise InputError(f"The script would overwrite the review, {file}. Give --sql another name.")
-    review = read_review(file, accept_confident=accept_confident)
+    refuse_overwriting([file], [rejects, sql])
+    review = read_review(file, accept_confident=accept_confident, encoding=warehouse.settings.encoding)
     with opened(warehouse, "apply", dry_run=dry_run) as (before, run_id), step("Applying the review"):
         if backfill:
             measurements.refuse_unsafe_backfill(warehouse)

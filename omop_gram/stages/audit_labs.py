@@ -8,8 +8,9 @@ import pandas as pd
 
 from omop_gram import files
 from omop_gram.errors import InputError
+from omop_gram.files.protection import refuse_overwriting
 from omop_gram.labs.audit import findings
-from omop_gram.stages.lab_inputs import File, has_concept, listed, local_codes, make_ranker, refuse_overwriting
+from omop_gram.stages.lab_inputs import File, has_concept, listed, local_codes, make_ranker
 from omop_gram.warehouse import Warehouse
 
 
@@ -35,7 +36,7 @@ def audit_labs(
     out: File | None = None,
 ) -> AuditedLabs:
     """Lists the mappings whose unit, values, name or specimen contradict their LOINC code. Changes none."""
-    refuse_overwriting([codes, loinc, *listed(reference)], [out])
+    refuse_overwriting([codes, loinc, fitted, *listed(reference)], [out])
     table = local_codes(warehouse, codes)
     if not (table.loinc != "").any():
         raise InputError("No lab code is mapped to LOINC yet, so there is nothing to audit.")

@@ -32,7 +32,7 @@ def local_codes(warehouse: Warehouse, codes: File | None) -> pd.DataFrame:
     A code with a `Shortfall` is not mapped until a decision about it is applied.
     """
     if codes:
-        table = read_codes(codes).assign(concept_id=0, **Shortfall()._asdict())
+        table = read_codes(codes, warehouse.settings.encoding).assign(concept_id=0, **Shortfall()._asdict())
     else:
         ensure_labs(warehouse)
         table = warehouse.results.read(LAB_AGGREGATE).sort_values(KEY, ignore_index=True)
@@ -74,14 +74,6 @@ def make_ranker(
             "%d codes are mapped to a LOINC code that is not valid here. They teach the ranker nothing.", unknown
         )
     return Ranker(knowledge, weights, codes)
-
-
-def refuse_overwriting(inputs: Sequence[File | None], outputs: Sequence[File | None]) -> None:
-    taken = {Path(path).resolve() for path in inputs if path}
-    for path in filter(None, outputs):
-        if Path(path).resolve() in taken:
-            raise InputError(f"{path} is given twice, and would be overwritten. Choose another name for the output.")
-        taken.add(Path(path).resolve())
 
 
 def listed(paths: File | Sequence[File]) -> list[File]:

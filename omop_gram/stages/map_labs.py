@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from omop_gram import files
+from omop_gram.files.protection import refuse_overwriting
 from omop_gram.labs import usagi
 from omop_gram.labs.codes import KEY
 from omop_gram.labs.panels import with_panels
@@ -17,7 +18,7 @@ from omop_gram.labs.ranking import Ranker, in_order
 from omop_gram.labs.units import read_unit
 from omop_gram.report.review_page import write_review_page
 from omop_gram.stages.extract import ensure_panels
-from omop_gram.stages.lab_inputs import File, decided_rows, listed, local_codes, make_ranker, refuse_overwriting
+from omop_gram.stages.lab_inputs import File, decided_rows, listed, local_codes, make_ranker
 from omop_gram.warehouse import Warehouse, ledger
 from omop_gram.warehouse.loinc import LAB_CANDIDATE
 from omop_gram.warehouse.staged import LAB_PANEL
@@ -73,7 +74,7 @@ def map_labs(
     outputs = {
         name: str(path) for name, path in (("candidates", candidates), ("review", review), ("page", page)) if path
     }
-    refuse_overwriting([codes, loinc, *listed(reference)], list(outputs.values()))
+    refuse_overwriting([codes, loinc, fitted, *listed(reference)], list(outputs.values()))
     with warehouse.results.run("map-labs") as run:
         if not codes:
             ensure_panels(warehouse)
@@ -87,7 +88,7 @@ def map_labs(
         proposals = _with_shortfalls(propose(ranker, rows, _expected_first(ranked, expected)), table)
         result = MappedLabs(_with_statuses(table, proposals), proposals, outputs)
         if review:
-            usagi.write_usagi(result.proposed_codes, proposals, review)
+            usagi.write_usagi(result.proposed_codes, proposals, review, warehouse.settings.encoding)
         if candidates:
             files.write_csv(proposals[[*proposals.columns[1:], "source"]], candidates)
         if page:

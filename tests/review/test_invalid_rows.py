@@ -8,7 +8,7 @@ import pytest
 from omop_gram import InputError
 from omop_gram.labs.contradictions import measured_by
 from omop_gram.labs.usagi import read_usagi
-from tests.writeback.site import ALWAYS, GLUCOSE_MASS, GLUCOSE_MOLES, POTASSIUM, RETIRED, SODIUM, review
+from tests.writeback.site import ALWAYS, GLUCOSE_MASS, GLUCOSE_MOLES, POTASSIUM, RETIRED, SODIUM, Site, review
 from tests.writeback.site import row as row_with_unit_meant
 
 
@@ -98,8 +98,9 @@ def test_the_rejects_can_be_corrected_and_applied_and_are_never_overwritten(duck
     assert again.summary()["rejects_file"] == "review.rejects-2.csv"
     duckdb_site.call("apply", first)
     assert duckdb_site.maps() == {"NA": SODIUM}
-    with pytest.raises(InputError, match=r"review\.csv"):
-        duckdb_site.apply(row("NA", RETIRED), skip_invalid=True, rejects="review.csv")
+    for taken in ["review.csv", review(row("K", POTASSIUM), name="another.csv")]:
+        with pytest.raises(InputError, match="would be overwritten"):
+            duckdb_site.apply(row("NA", RETIRED), skip_invalid=True, rejects=taken)
 
 
 @pytest.mark.parametrize(
@@ -120,3 +121,9 @@ def test_a_skipped_row_does_not_reject_the_proposal_that_it_replaced(duckdb_site
     duckdb_site.apply(row("K", POTASSIUM))
     duckdb_site.apply(row("K", RETIRED, **{"ADD_INFO:saved_target": f"LOINC: concept:{POTASSIUM}"}), skip_invalid=True)
     assert duckdb_site.sql("SELECT decision FROM omop_gram.mapping_decision") == [("approved",)]
+
+
+def test_a_review_in_another_code_page_is_read_with_the_encoding_setting(duckdb_site):
+    Path("in.csv").write_text(f"sourceCode,mappingStatus,conceptId\nКалий,APPROVED,{POTASSIUM}\n", "cp1251")
+    Site(duckdb_site.dsn, encoding="cp1251").call("apply", "in.csv")
+    assert duckdb_site.maps() == {"Калий": POTASSIUM}

@@ -80,7 +80,7 @@ def test_a_script_that_was_overtaken_stops(site):
 
 
 def test_the_script_never_takes_the_place_of_the_review(duckdb_site):
-    with pytest.raises(InputError, match="would overwrite the review"):
+    with pytest.raises(InputError, match="would be overwritten"):
         duckdb_site.apply(*FIRST_FILE, sql="review.csv")
 
 
