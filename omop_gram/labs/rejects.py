@@ -1,8 +1,9 @@
 """What becomes of a review's invalid rows: they stop it, or are listed in a file and left out."""
 
+import filecmp
 import logging
 from collections import defaultdict
-from itertools import count
+from itertools import count, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,10 @@ def set_aside(review: Review, *, skip_invalid: bool = False, path: str | Path | 
     if not review.problems:
         return {}
     causes = _causes_by_row(review)
-    if path or skip_invalid:
-        path = path or _unused_name(review)
+    if path:
         _write(review, causes, path)
+    elif skip_invalid:
+        path = _write_under_a_free_name(review, causes)
     if not skip_invalid:
         raise InputError(_refusal(review, causes))
     log.warning("%d row(s) of %s are invalid and left out. %s says why.", len(causes), review.file, path)
@@ -46,11 +48,17 @@ def _refusal(review: Review, causes: dict[int, str]) -> str:
     return "\n".join([f"{review.file} cannot be applied, and nothing was changed:", *lines, *more, hint])
 
 
-def _unused_name(review: Review) -> Path:
-    """In the working directory. An earlier file of rejects stays, since someone may be correcting it."""
-    stem = Path(review.file).stem
-    paths = (Path(f"{stem}.rejects{f'-{number}' if number > 1 else ''}.csv") for number in count(1))
-    return next(path for path in paths if not path.exists(follow_symlinks=False))
+def _write_under_a_free_name(review: Review, causes: dict[int, str]) -> Path:
+    """In the working directory. An earlier list stays, since someone may be correcting it, and none is kept twice."""
+
+    def numbered(number: int) -> Path:
+        return Path(f"{Path(review.file).stem}.rejects{f'-{number}' if number > 1 else ''}.csv")
+
+    taken = list(takewhile(lambda path: path.exists(follow_symlinks=False), map(numbered, count(1))))
+    _write(review, causes, free := numbered(len(taken) + 1))
+    if same := next((path for path in taken if path.is_file() and filecmp.cmp(path, free, shallow=False)), None):
+        free.unlink()
+    return same or free
 
 
 def _write(review: Review, causes: dict[int, str], path: str | Path) -> None:

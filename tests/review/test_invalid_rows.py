@@ -91,8 +91,9 @@ def test_every_invalid_row_is_listed_and_the_others_are_applied(site, cli):
 
 
 def test_the_rejects_can_be_corrected_and_applied_and_are_never_overwritten(duckdb_site):
-    duckdb_site.apply(row("NA", RETIRED), skip_invalid=True)
-    first = Path("review.rejects.csv")
+    for dry_run in (True, False):
+        duckdb_site.apply(row("NA", RETIRED), skip_invalid=True, dry_run=dry_run)
+    (first,) = Path().glob("*rejects*")
     first.write_text(first.read_text("utf-8").replace(f",{RETIRED},", f",{SODIUM},"), "utf-8")
     again = duckdb_site.apply(row("NA", RETIRED), skip_invalid=True)
     assert again.summary()["rejects_file"] == "review.rejects-2.csv"
