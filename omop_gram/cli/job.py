@@ -5,11 +5,12 @@ import time
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import omop_gram
 from omop_gram.cli.common import FOLDER, NEW_FILE, SHARED, Summarised, command, opened
 from omop_gram.cli.configured import configured_options
-from omop_gram.errors import UnreachableError
+from omop_gram.errors import InputError, UnreachableError
 from omop_gram.settings import RUN_STAGES
 lazy from omop_gram.warehouse import Warehouse
 
@@ -39,10 +40,17 @@ def report(warehouse: Warehouse, **options: Any) -> Summarised:
 @click.option("--model", type=FOLDER, help="The current model's folder.  [default: model]")
 @click.option("--retrain/--no-retrain", default=False, help="Train anew. A model that tests worse is not kept.")
 @click.option("--keep-runs", type=click.IntRange(1), help="Afterwards, prune all but this many runs.")
+@click.option("--accept-shrinkage", is_flag=True, help="Go on, this once, although a source has lost many rows.")
 @click.option("--retries", type=click.IntRange(0, 10), default=2, show_default=True, help="After a lost connection.")
 def run(flags: dict[str, Any], retries: int, **options: Any) -> Summarised:
     """The scheduled job. Each stage takes its options from its section of omop-gram.toml."""
-    options |= {name: configured_options(click.get_current_context(), [name], SHARED) for name in _SECTIONS}
+    context = click.get_current_context()
+    if options["accept_shrinkage"] and context.get_parameter_source("accept_shrinkage") != ParameterSource.COMMANDLINE:
+        raise InputError(
+            "accept-shrinkage is for one run, so only the flag --accept-shrinkage gives it. "
+            "Remove it from omop-gram.toml or the environment, where it would let every half-loaded table through."
+        )
+    options |= {name: configured_options(context, [name], SHARED) for name in _SECTIONS}
 
     def attempt() -> Summarised:
         with opened(flags, "cdm", options) as warehouse:

@@ -18,9 +18,9 @@ _LEVEL_HEADINGS = [f"{start}CCS LVL {level}" for start in ("", "MULTI ") for lev
 _HEADINGS = [*_CODE_HEADINGS, *_CATEGORY_HEADINGS, *_LEVEL_HEADINGS, *(f"{level} LABEL" for level in _LEVEL_HEADINGS)]
 
 
-def read_ahrq(paths: Iterable[Path]) -> pd.DataFrame:
+def read_ahrq(paths: Iterable[Path], encoding: str | None = None) -> pd.DataFrame:
     """One row per code, without its dot, with whatever the files say of it; null for the rest."""
-    tables = [_read(file) for path in paths for file in _files(path)]
+    tables = [_read(file, encoding) for path in paths for file in _files(path)]
     if not tables:
         return pd.DataFrame(columns=COLUMNS)
     return pd.concat(tables).reindex(columns=COLUMNS).groupby(COLUMNS[:2], as_index=False).last()
@@ -38,8 +38,8 @@ def _files(path: Path) -> list[Path]:
     return files
 
 
-def _read(path: Path) -> pd.DataFrame:
-    cells = read_table(path, optional=_HEADINGS).apply(lambda column: column.str.strip("'\" "))
+def _read(path: Path, encoding: str | None) -> pd.DataFrame:
+    cells = read_table(path, optional=_HEADINGS, encoding=encoding).apply(lambda column: column.str.strip("'\" "))
     heading = next((heading for heading in _CODE_HEADINGS if heading in cells), None)
     levels = [level for level in _LEVEL_HEADINGS if level in cells]
     if heading is None or not (levels or "CCS CATEGORY" in cells):

@@ -25,6 +25,10 @@ LEAST_ICD_COVERAGE = 0.8  # Below this the codes are probably not what they were
 _CODE_USE = columns(text="vocabulary_id code", integer="year n_rows")
 
 
+class NoHierarchyError(InputError):
+    """There are no diagnoses, or too few of them reach CCS. Only what needs the hierarchy has to stop."""
+
+
 @dataclass(frozen=True)
 class BuiltHierarchy:
     code_ancestor: pd.DataFrame
@@ -60,7 +64,7 @@ class BuiltHierarchy:
 
 def build_ccs(warehouse: Warehouse, *files: str | Path) -> BuiltHierarchy:
     """Uses AHRQ's files if given, else the packaged lists. Commands that rebuild the hierarchy keep that choice."""
-    ahrq = read_ahrq(map(Path, files))
+    ahrq = read_ahrq(map(Path, files), warehouse.settings.encoding)
     with warehouse.results.run("build-ccs") as run:
         built = _build(warehouse, "ccs", ahrq)
         run.replace(CCS_SOURCE, ahrq)
@@ -74,6 +78,19 @@ def ensure_hierarchy(warehouse: Warehouse, kind: Kind = "ccs") -> pd.DataFrame:
         raise InputError(f"Unknown hierarchy {kind!r}. Known ones: {', '.join(get_args(Kind))}.")
     with warehouse.results.run("build-ccs"):
         return warehouse.results.once(f"{kind} hierarchy", partial(_refresh, warehouse, kind))
+
+
+def refresh_hierarchy(warehouse: Warehouse) -> None:
+    """Brings the visits and the hierarchy up to date, for a stage that can do without them."""
+
+    def refresh() -> None:
+        try:
+            if has_diagnoses(warehouse):
+                ensure_hierarchy(warehouse)
+        except NoHierarchyError as error:
+            log.warning("The hierarchy is not rebuilt. %s", error)
+
+    warehouse.results.once("hierarchy if possible", refresh)
 
 
 def has_diagnoses(warehouse: Warehouse) -> bool:
@@ -100,7 +117,7 @@ def _build(warehouse: Warehouse, kind: Kind, ahrq: pd.DataFrame) -> BuiltHierarc
     with step("Placing codes in the hierarchy"):
         use = warehouse.results.query("common/diagnoses/code_use", _CODE_USE, visit_code=VISIT_CODE).to_pandas()
         if use.empty:
-            raise InputError("No diagnosis was read as ICD or SNOMED. `omop-gram extract` gives the reasons.")
+            raise NoHierarchyError("No diagnosis was read as ICD or SNOMED. `omop-gram extract` gives the reasons.")
         codes = list(zip(use.vocabulary_id.tolist(), use.code.tolist(), strict=True))
         hierarchy = place_codes(sorted(set(codes)), kind, Ccs(ahrq), partial(terminology.relatives, warehouse))
     built = BuiltHierarchy(hierarchy.ancestors, use.assign(placement=[hierarchy.placements[code] for code in codes]))
@@ -113,7 +130,7 @@ def _judge(built: BuiltHierarchy) -> None:
     use, coverage, unplaced = built.code_use, built.icd_coverage, built.unplaced
     is_mostly_icd = 10 * use.n_rows[use.vocabulary_id.isin(icd.REVISIONS)].sum() >= use.n_rows.sum()
     if coverage is not None and coverage < LEAST_ICD_COVERAGE and is_mostly_icd:
-        raise InputError(
+        raise NoHierarchyError(
             f"Only {coverage:.0%} of the ICD-coded diagnoses reach a CCS category, and {LEAST_ICD_COVERAGE:.0%} are "
             f"needed. Are these ICD-9-CM or ICD-10-CM, with their leading zeros: {', '.join(unplaced.code[:5])}?"
         )

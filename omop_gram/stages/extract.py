@@ -1,6 +1,7 @@
 """Fills `lab_aggregate`, `lab_panel` and `visit_code` from the warehouse."""
 
 import logging
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -10,11 +11,13 @@ import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.progress import step
-from omop_gram.warehouse import Results, ResultTable, Warehouse, diagnoses, freshness, lab_results
+from omop_gram.warehouse import Results, ResultTable, Warehouse, diagnoses, freshness, lab_results, source_sizes
 from omop_gram.warehouse.diagnoses import Diagnoses
 from omop_gram.warehouse.lab_names import described, read_dictionary
 from omop_gram.warehouse.lab_results import LabResults
 from omop_gram.warehouse.staged import (
+    CODE_ANCESTOR,
+    CODE_COVERAGE,
     LAB_AGGREGATE,
     LAB_DICTIONARY,
     LAB_PANEL,
@@ -72,7 +75,7 @@ def extract(warehouse: Warehouse, *, only: Part | None = None, dictionary: str |
             if "panels" in parts:
                 _extract_panels(labs, aggregate)
         if "visits" in parts:
-            _extract_visits(Diagnoses(warehouse))
+            _extract_visits(warehouse, force=True)
     written = [table for part in parts for table in _OUTPUTS[part]]
     counts = results.read(ROW_COUNT, part=parts)
     return Extracted(
@@ -109,13 +112,8 @@ def ensure_panels(warehouse: Warehouse) -> None:
 
 
 def ensure_visits(warehouse: Warehouse) -> None:
-    def ensure() -> None:
-        source = Diagnoses(warehouse)
-        if not freshness.is_fresh(warehouse.results, "visits", source.fingerprint, *_OUTPUTS["visits"]):
-            _extract_visits(source)
-
     with warehouse.results.run("extract"):
-        warehouse.results.once("visits", ensure)
+        warehouse.results.once("visits", lambda: _extract_visits(warehouse, force=False))
 
 
 def available_parts(warehouse: Warehouse) -> list[Part]:
@@ -144,6 +142,7 @@ def _extract_labs(source: LabResults, *, force: bool) -> pd.DataFrame:
         else:
             with step("Aggregating lab results"):
                 labs, counts = source.aggregate()
+            source_sizes.before_extracting(warehouse, "labs")
             run.replace(ROW_COUNT, counts.assign(part="labs"), part="labs")
             freshness.record(run, "labs", source.fingerprint)
         named = described(warehouse, labs, source.names, results.read(LAB_DICTIONARY))
@@ -158,11 +157,25 @@ def _extract_panels(source: LabResults, labs: pd.DataFrame) -> None:
         freshness.record(run, "panels", source.fingerprint)
 
 
-def _extract_visits(source: Diagnoses) -> None:
-    fingerprint = source.fingerprint  # Taken first, so that a change during extraction shows next time.
-    with step("Extracting diagnoses"), source.staged() as visits, source.warehouse.results.run("extract") as run:
-        run.replace(VISIT_CODE, visits.visit_code)
-        run.replace(PATIENT, visits.patient)
-        run.replace(PATIENT_PERIOD, visits.patient_period)
-        run.replace(ROW_COUNT, visits.row_counts.assign(part="visits"), part="visits")
-        freshness.record(run, "visits", fingerprint)
+def _extract_visits(warehouse: Warehouse, *, force: bool) -> None:
+    results = warehouse.results
+    read = source_sizes.tables_of(warehouse, "visits") + source_sizes.tables_of(warehouse, "terminology")
+    with ExitStack() as staging:
+        with warehouse.db.transaction(snapshot=True, reading=[*map(warehouse.table, filter(warehouse.has, read))]):
+            source = Diagnoses(warehouse)
+            source_sizes.before_extracting(warehouse, "visits", {source_sizes.READABLE_DIAGNOSES: source.n_readable})
+            fingerprint = source.fingerprint  # Taken first, so that a change during extraction shows next time.
+            if not force and freshness.is_fresh(results, "visits", fingerprint, *_OUTPUTS["visits"]):
+                return
+            staging.enter_context(step("Extracting diagnoses"))
+            visits = staging.enter_context(source.staged())
+        with results.run("extract") as run:
+            run.replace(VISIT_CODE, visits.visit_code)
+            run.replace(PATIENT, visits.patient)
+            run.replace(PATIENT_PERIOD, visits.patient_period)
+            run.replace(ROW_COUNT, visits.row_counts.assign(part="visits"), part="visits")
+            freshness.record(run, "visits", fingerprint)
+            if not visits.row_counts.kept.any() and results.exists(CODE_ANCESTOR):
+                for table in (CODE_ANCESTOR, CODE_COVERAGE):
+                    run.replace(table, table.schema.empty_table())
+                freshness.record(run, "hierarchy", "of no diagnoses")

@@ -13,13 +13,14 @@ import pandas as pd
 import omop_gram
 from omop_gram import drift
 from omop_gram.errors import InputError
+from omop_gram.files.protection import refuse_overwriting
 from omop_gram.settings import RUN_STAGES, refuse_unknown
 from omop_gram.stages import run_inputs
-from omop_gram.stages.build_ccs import ensure_hierarchy, has_diagnoses
+from omop_gram.stages.build_ccs import NoHierarchyError, refresh_hierarchy
 from omop_gram.stages.extract import available_parts, ensure_labs, ensure_panels, store_dictionary
 from omop_gram.stages.write_report import DEFAULT_FILE, last_predictions
 from omop_gram.study.saved_model import holds_model, load_model
-from omop_gram.warehouse import ResultTable, Warehouse, freshness
+from omop_gram.warehouse import ResultTable, Warehouse, freshness, source_sizes
 from omop_gram.warehouse.drift_tables import DRIFT, DRIFT_BASELINE
 from omop_gram.warehouse.loinc import LAB_CANDIDATE
 from omop_gram.warehouse.prediction_tables import HF_PREDICTION
@@ -30,6 +31,14 @@ log = logging.getLogger(__name__)
 
 DONE, UNCHANGED = "done", "unchanged"
 Options = Mapping[str, Any]
+_LAB_OUTPUTS = ("candidates", "review", "page")
+_SOURCES = {
+    "replay": ["terminology"],
+    "extract": ["terminology", "labs", "visits"],
+    "map-labs": ["terminology", "labs"],
+    "predict-hf": ["terminology", "visits"],
+    "report": ["terminology", "labs", "visits"],
+}
 
 
 @dataclass(frozen=True)
@@ -49,16 +58,26 @@ def run(
     model: str | Path | None = None,
     retrain: bool = False,
     keep_runs: int | None = None,
+    accept_shrinkage: bool = False,
     extract: Mapping[str, Any] = {},
     map_labs: Mapping[str, Any] = {},
     predict_hf: Mapping[str, Any] = {},
     report: Mapping[str, Any] = {},
 ) -> Ran:
-    """Runs the named `stages`, or all that apply. The last four hold options for the functions of those names."""
+    """Runs the named `stages`, or all that apply. The last four hold options for the functions of those names.
+
+    If a source has shrunk suspiciously since the last run, it publishes nothing, unless `accept_shrinkage`.
+    """
     refuse_unknown(stages, RUN_STAGES, "the stages of run")
     if retrain and stages and "predict-hf" not in stages:
         raise InputError("--retrain needs predict-hf among the stages.")
     folder = Path(model or predict_hf.get("model") or predict_hf.get("save_model") or "model")
+    inputs = [
+        extract.get("dictionary"),
+        *map(map_labs.get, ("codes", "loinc", "fitted")),
+        *map_labs.get("reference", ()),
+    ]
+    refuse_overwriting([*inputs, folder], [*map(map_labs.get, _LAB_OUTPUTS), report.get("out")])
     results, parts = warehouse.results, available_parts(warehouse)
     wanted = list(stages) or _applicable(parts, can_score=retrain or bool(model) or holds_model(folder))
     steps: dict[str, Callable[[], str]] = {
@@ -68,7 +87,17 @@ def run(
         "predict-hf": lambda: (_retrain if retrain else _score)(warehouse, folder, predict_hf),
     }
     with results.run("run") as job:
-        outcomes = [_timed(warehouse, name, step) for name, step in steps.items() if name in wanted]
+        guard = source_sizes.start_guarding(warehouse, accepting=accept_shrinkage)
+        # A stage that no longer applies, because its table is gone, has its sources checked too.
+        sources = [part for stage in stages or RUN_STAGES for part in _SOURCES[stage]]
+        guard.check(sources, _cohort_sizes(warehouse, predict_hf) if "predict-hf" in wanted else {})
+        outcomes, unscored = [], None
+        try:
+            for name in (name for name in steps if name in wanted):
+                outcomes.append(_timed(warehouse, name, steps[name]))
+        except NoHierarchyError as error:
+            unscored = error  # Scoring is the last step, and the drift and report of the labs can do without it.
+        guard.keep()
         now = drift.snapshot(results.read(LAB_AGGREGATE), results.read(CODE_COVERAGE), last_predictions(warehouse).risk)
         findings, baseline = drift.compare(results.read(DRIFT_BASELINE), now)
         for kind, count in findings.kind.value_counts().items():
@@ -80,6 +109,8 @@ def run(
             outcomes.append(_timed(warehouse, "report", lambda: _report(warehouse, report, findings)))
         if keep_runs:
             omop_gram.prune(warehouse, keep_runs)
+        if unscored:
+            raise NoHierarchyError(f"Nobody was scored, though the other stages ran. {unscored}")
     return Ran(job.id, pd.DataFrame(outcomes), findings)
 
 
@@ -88,6 +119,11 @@ def _applicable(parts: Sequence[str], *, can_score: bool) -> list[str]:
         log.warning("Nobody is scored: there is no model yet. Train one with `omop-gram run --retrain`.")
     applies = {"map-labs": "labs" in parts, "predict-hf": "visits" in parts and can_score}
     return [stage for stage in RUN_STAGES if applies.get(stage, True)]
+
+
+def _cohort_sizes(warehouse: Warehouse, options: Options) -> dict[str, int]:
+    ids = [options[name] for name in ("target_cohort", "outcome_cohort") if options.get(name) is not None]
+    return source_sizes.cohort_sizes(warehouse, ids, options.get("cohort_table") or "cohort")
 
 
 def _timed(warehouse: Warehouse, name: str, step: Callable[[], str]) -> dict[str, object]:
@@ -100,11 +136,10 @@ def _timed(warehouse: Warehouse, name: str, step: Callable[[], str]) -> dict[str
 
 def _extract(warehouse: Warehouse, parts: Sequence[str], options: Options) -> str:
     before = run_inputs.extracted(warehouse)
+    refresh_hierarchy(warehouse)  # First, because it can find that the diagnoses have shrunk.
     store_dictionary(warehouse, options.get("dictionary"))
     if "labs" in parts:
         ensure_panels(warehouse)
-    if has_diagnoses(warehouse):
-        ensure_hierarchy(warehouse)
     return UNCHANGED if run_inputs.extracted(warehouse) == before else DONE
 
 
@@ -116,7 +151,7 @@ def _map_labs(warehouse: Warehouse, options: Options, *, is_named: bool) -> str:
         log.warning("No lab code is mapped: the warehouse has no LOINC, and [map-labs] names no `loinc` file.")
         return "skipped: there is no LOINC"
     inputs = run_inputs.of_mapping(warehouse, vocabulary, options)
-    is_written = all(Path(options[name]).exists() for name in ("candidates", "review", "page") if options.get(name))
+    is_written = all(Path(options[name]).exists() for name in _LAB_OUTPUTS if options.get(name))
     if is_written and _is_fresh(warehouse, "map-labs", inputs, LAB_CANDIDATE) and _stands(warehouse, "map-labs"):
         return UNCHANGED
     with _apart(warehouse, {"map-labs": inputs}):

@@ -11,7 +11,7 @@ from omop_gram import demo
 from omop_gram.files.protection import refuse_overwriting
 from omop_gram.progress import step
 from omop_gram.report.overview_page import Overview, write_overview
-from omop_gram.stages.build_ccs import ensure_hierarchy, has_diagnoses
+from omop_gram.stages.build_ccs import refresh_hierarchy
 from omop_gram.stages.extract import available_parts
 from omop_gram.stages.lab_inputs import local_codes
 from omop_gram.warehouse import Warehouse
@@ -38,8 +38,7 @@ def write_report(warehouse: Warehouse, out: str | Path | None = None, *, drift: 
     results, path = warehouse.results, Path(out or DEFAULT_FILE).resolve()
     refuse_overwriting([], [path])
     with results.run("report"):
-        if has_diagnoses(warehouse):
-            ensure_hierarchy(warehouse)
+        refresh_hierarchy(warehouse)
         overview = Overview(
             facts={
                 "layout": {"omop": "OMOP", "i2b2": "i2b2"}[warehouse.layout],

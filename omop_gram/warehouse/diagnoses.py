@@ -68,6 +68,7 @@ class Diagnoses:
         if warehouse.layout == "i2b2":
             self._narrow_to_diagnoses()
         self.terms = self._readings[self._readings.place == 0]
+        self.n_readable = int(self.terms.n_rows[self.terms.code.notna()].sum())
 
     def _read(self, rows: Sql) -> pd.DataFrame:
         found = self.warehouse.query("common/diagnoses/term", _TERM, diagnosis_row=rows, columns=TERM_KEY)
