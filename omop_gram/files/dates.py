@@ -40,7 +40,7 @@ def has_short_year(texts: pa.Array) -> pa.Array:
 def _days(spelled: pd.Series, day_first: bool | None, order_is_given: bool) -> pa.Array:
     # All in digits, 24-01-31 might also start with its year.
     before_year = f"{_NAMED_MONTH}|{_NUMBERED_MONTH}" if order_is_given else _NAMED_MONTH
-    spelled = spelled.astype(object).replace(_INFINITE)
+    spelled = spelled.astype(object).replace(_INFINITE).str.replace(r"^(\d{8})\.0$", r"\1", regex=True)
     spelled = spelled.str.replace(rf"^({before_year})(\d\d)$", lambda day: f"{day[1]}{_year(int(day[2]))}", regex=True)
     first, second = "md" if day_first is False else "dm"
     order = [f"%{first}{mark}%{second}{mark}%Y" for mark in ("." if day_first is None else "./-")]

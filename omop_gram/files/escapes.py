@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 _SPARK_TEXT = rb'(?:[^"\\]++|\\["\\])*+'
 _STANDARD_TEXT = rb'(?:[^"]++|"")*+'
+_COPY_TEXT = r"^([^\\]|\\[\\tnrbfv])*$|^\\N$"
 _COPY_ESCAPES = {"t": "\t", "n": "\n", "r": "\r", "b": "\b", "f": "\f", "v": "\v"}
 
 
@@ -56,21 +57,20 @@ class CopyEscapes:
         self._in_use: bool | None = None
 
     def undone(self, columns: list[pa.Array]) -> list[pa.Array]:
-        if self._in_use is False:
-            return columns
-        escaped = {position: cells for position, cells in enumerate(columns) if holds(cells, b"\\")}
-        if self._in_use is None and escaped:
-            texts = pa.concat_arrays(list(escaped.values()))
-            if pc.all(pc.match_substring_regex(texts, r"^([^\\]|\\[\\tnrbfv])*$|^\\N$")).as_py() is False:
-                self._in_use = False
-            elif self._has_its_nulls or pc.any(pc.ends_with(texts, "\\\\")).as_py():
-                self._in_use = True
-        return [_unescaped(cells) if self._in_use and at in escaped else cells for at, cells in enumerate(columns)]
+        if self._in_use is None and (self._has_its_nulls or any(map(_ends_a_path, columns))):
+            escaped = [cells for cells in columns if holds(cells, b"\\")]
+            if escaped:
+                self._in_use = not any(pc.match_substring_regex(cells, _COPY_TEXT).false_count for cells in escaped)
+        return [_unescaped(cells) if self._in_use and holds(cells, b"\\") else cells for cells in columns]
 
 
 def holds(cells: pa.Array, character: bytes) -> bool:
     """A quick look at the column's bytes. It may also see cells that are null."""
     return character in (cells.buffers()[2] or pa.py_buffer(b"")).to_pybytes()
+
+
+def _ends_a_path(cells: pa.Array) -> bool:
+    return bool(pc.ends_with(cells, "\\\\").true_count)
 
 
 def _unescaped(cells: pa.Array) -> pa.Array:

@@ -19,7 +19,8 @@ def restored_codes(cells: pa.Array, heading: str) -> pa.Array:
     if not is_code(heading) or not holds(cells, b"."):
         return cells
     whole = pc.ends_with(cells, ".0")
-    if not whole.true_count:
+    is_lab = bool(_LAB_CODES.fullmatch(heading))
+    if not pc.match_substring_regex(cells.filter(whole), r"^\d+\.0$" if is_lab else r"^\d{4,}\.0$").true_count:
         return cells
     distinct = pc.unique(cells).drop_null()
 
@@ -27,15 +28,19 @@ def restored_codes(cells: pa.Array, heading: str) -> pa.Array:
         return pc.match_substring_regex(distinct, f"^({pattern})$").true_count
 
     # ICD-9 has at most three digits before its dot. A column that also holds 4280.0 had its codes without dots.
-    if count(r"((0|[1-9]\d*)\.0)?") == len(distinct) and (_LAB_CODES.fullmatch(heading) or count(r"\d{4,5}\.0")):
+    if count(r"((0|[1-9]\d*)\.0)?") == len(distinct) and (is_lab or count(r"\d{4,5}\.0")):
         return pc.if_else(whole, pc.utf8_slice_codeunits(cells, 0, -2), cells)
     if count(r"\d{4,}\.(\d{2,}|[1-9])"):  # Beside 1230.1, the code 1230.0 is meant.
         return cells
     return pc.replace_substring_regex(cells, r"^([1-9]\d{3,})\.0$", r"\1")
 
 
-def spelled_as_floats(values: pa.Array) -> pa.Array:
-    """A column of floats as pandas would write it, with no exponent."""
+def spelled(values: pa.Array) -> pa.Array:
+    """Codes of any type as text. Floats and decimals keep one zero after the point, and get no exponent."""
+    if pa.types.is_decimal(values.type):
+        return pc.replace_substring_regex(values.cast(pa.string()), r"(\.\d+?)0+$", r"\1")
+    if not pa.types.is_floating(values.type):
+        return values.cast(pa.string())
     encoded = pc.dictionary_encode(values)
     texts = [f"{value:.1f}" if value.is_integer() else None for value in encoded.dictionary.to_pylist()]
     return pc.coalesce(pa.array(texts, pa.string()), encoded.dictionary.cast(pa.string())).take(encoded.indices)

@@ -60,7 +60,7 @@ def find_header(
     lines = re.split(r"\r\n|\r|\n", head, maxsplit=HEADER_WITHIN_LINES)
     best, most = None, 0
     for row, line in enumerate(lines[:HEADER_WITHIN_LINES], 1):
-        for separator in SEPARATORS:
+        for separator in [separator for separator in SEPARATORS if separator in line] or SEPARATORS[:1]:
             cells = next(csv.reader([line[:_SAMPLE_CHARACTERS]], delimiter=separator, skipinitialspace=True), [])
             if (known := sum(is_known(plain(cell)) for cell in cells)) > most:
                 best, most = (row, separator, [cell.strip(" '") for cell in cells]), known

@@ -43,7 +43,7 @@ class Lines(io.RawIOBase):
             if len(piece) >= PIECE_BYTES:
                 yield held
                 held = b""
-            held += recoder.recoded(piece)
+            held += recoder.recoded(piece).replace(b"\0", b"")  # SQL Server's bcp writes empty text so.
         held += recoder.recoded(b"", final=True)
         end = position = len(held)
         for line in reversed(held[-_FOOTER_WITHIN_BYTES:].splitlines(keepends=True)[1:]):

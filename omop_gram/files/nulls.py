@@ -17,6 +17,7 @@ SQL_NULL = "NULL"
 COPY_NULL = "\\N"
 WORDS = (R_NULL, SAS_NULL, SQL_NULL, COPY_NULL)
 
+_SAMPLE_ROWS = 5000
 _REQUIRED_CODES = ("code", "sourcecode", "source_code", "concept_code")
 _OPTIONAL_CODES = ("measurement_source_value", "concept_cd")
 _MNEMONIC = r"^\pL[^:]*$"  # A code such as K, beside which NA may be one too.
@@ -38,18 +39,20 @@ class Nulls:
 
     def emptied(self, columns: dict[str, pa.Array], rows: np.ndarray) -> dict[str, pa.Array]:
         """The columns, with empty text for each null."""
-        self._learn(columns)
+        self._learn({heading: cells[:_SAMPLE_ROWS] for heading, cells in columns.items()})
+        if not self._shown:
+            self._learn(columns)
         words = self._words()
         if self.watched == R_NULL and R_NULL in words and not self._quotes_na:
             self._quotes_na = any(_has(cells, R_NULL) for cells in columns.values())
-        others = pa.array(sorted(words - {self.watched}), pa.string())
         result = {}
         for heading, cells in columns.items():
             if cells.null_count:
                 is_null = self.watched in words and not self._is_sodium(heading, cells, rows)
                 cells = cells.fill_null("" if is_null else self.watched)
-            if len(others) and (found := pc.is_in(cells, others)).true_count:
-                cells = pc.if_else(found, "", cells)
+            for word in words - {self.watched}:
+                if (found := pc.equal(cells, word)).true_count:
+                    cells = pc.if_else(found, "", cells)
             result[heading] = cells
         return result
 
@@ -57,10 +60,10 @@ class Nulls:
         for heading, cells in columns.items():
             if self._is_text(plain(heading)):
                 continue
-            short = cells.filter(pc.less_equal(pc.binary_length(cells), len("NULL")))
-            present = {*pc.unique(short.filter(pc.is_in(short, pa.array(["", *WORDS])))).to_pylist()}
+            short = pc.unique(cells.filter(pc.less_equal(pc.binary_length(cells), len(SQL_NULL))))
+            present = set(short.filter(pc.is_in(short, pa.array(["", *WORDS]))).to_pylist())
             news = (present | ({self.watched} if cells.null_count else set())) - self._shown
-            if news and pc.all(pc.match_substring_regex(cells[:1000], _NO_TEXT), min_count=0).as_py():
+            if news and pc.all(pc.match_substring_regex(cells[:_SAMPLE_ROWS], _NO_TEXT), min_count=0).as_py():
                 self._shown |= news
 
     def _words(self) -> set[str]:

@@ -51,10 +51,15 @@ class Spelling:
                     self.day_first = day_first
 
     def typed(self, cells: pa.Array, declared: pa.DataType, column: str, rows: np.ndarray) -> pa.Array:
-        cells = pc.if_else(pc.equal(cells, ""), None, cells)
+        empty = pc.equal(cells, "")
+        if not empty.false_count:
+            return pa.nulls(len(cells), declared)
+        cells = pc.if_else(empty, None, cells) if empty.true_count else cells
         if declared == pa.string():
             return cells
-        if (quick := self._plainly_typed(cells, declared)) is not None:
+        # A cast that fails is slow, so it is tried on a few cells first.
+        is_plain = self._plainly_typed(cells[:100], declared) is not None
+        if is_plain and (quick := self._plainly_typed(cells, declared)) is not None:
             return quick
         encoded = pc.dictionary_encode(cells)
         texts = pc.utf8_trim_whitespace(pc.utf8_normalize(encoded.dictionary, "NFKC"))

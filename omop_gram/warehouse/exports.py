@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 
 from omop_gram.errors import InputError
 from omop_gram.files.delimited import Block, blocks
-from omop_gram.files.float_codes import is_code, restored_codes, spelled_as_floats
+from omop_gram.files.float_codes import is_code, restored_codes, spelled
 from omop_gram.files.header import Header, find_header, plain, refuse_too_wide
 from omop_gram.files.reading import readable, unpacked
 from omop_gram.files.values import NO_VALUE, Spelling
@@ -84,13 +84,12 @@ class ExportFile:
         declared = tables.columns(self.table)
         if not set(headings) & set(declared):
             raise InputError(f"{self.name} has no header with the columns of {self.table}, such as {declared[0]}.")
-        return [*headings, *self._partitions]
+        return [*headings, *self._partitions(headings)]
 
-    @cached_property
-    def _partitions(self) -> dict[str, str]:
+    def _partitions(self, headings: list[str]) -> dict[str, str]:
         """Spark and Hive take a column out of the files and into folders' names, as `unit_source_value=mg%2FdL`."""
         assert self.table is not None
-        absent = set(tables.columns(self.table)) - set(self._headings(self.table))
+        absent = set(tables.columns(self.table)) - set(headings)
         pairs = (folder.split("=", 1) for folder in PurePath(self.name).parent.parts if "=" in folder)
         return {
             plain(column): unquote(value).replace("__HIVE_DEFAULT_PARTITION__", "")
@@ -108,7 +107,8 @@ class ExportFile:
         with self._opened() as stream:
             found = self._text_blocks(stream, header, self.table) if header else _parquet_blocks(stream)
             for block in found:
-                constants = [pa.repeat(value, len(block.rows)) for value in self._partitions.values()]
+                partitions = self._partitions([plain(name) for name in block.cells.schema.names])
+                constants = [pa.repeat(value, len(block.rows)) for value in partitions.values()]
                 cells = pa.record_batch([*block.cells.columns, *constants], self.columns)
                 yield _typed(Block(cells, block.rows), schema, spelling)
 
@@ -119,7 +119,7 @@ class ExportFile:
         # Athena's files are tab-separated and never quoted: a quote in a concept's name is just a character.
         athena = header.separator == "\t" and table in tables.VOCABULARY and not header.quoted
         found = blocks(stream, self.name, header, is_text, encoding=self.encoding, quoting=not athena)
-        return map(_unquoted, found) if athena and header.from_windows else found
+        return (_unquoted(block, header.from_windows) for block in found) if athena else found
 
     @cached_property
     def _start(self) -> bytes:
@@ -191,14 +191,17 @@ def _visible(path: PurePath) -> bool:
     return not any(part.startswith((".", "_")) for part in path.parts)
 
 
-def _unquoted(block: Block) -> Block:
-    """Excel, saving Athena's file as text, quotes each cell that holds a comma or a quote."""
+def _unquoted(block: Block, from_windows: bool) -> Block:
+    """Saving Athena's file again, any program quotes a cell that holds a quote, and Excel also one with a comma."""
+    reason = '(,|"")' if from_windows else '""'
     columns = [
         pc.if_else(
-            pc.match_substring_regex(cells, r'^"[^"]*(,|"")([^"]|"")*"$'),
+            pc.match_substring_regex(cells, rf'^"[^"]*{reason}([^"]|"")*"$'),
             pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"'),
             cells,
         )
+        if pc.starts_with(cells, '"').true_count
+        else cells
         for cells in block.cells.columns
     ]
     return Block(pa.record_batch(columns, block.cells.schema.names), block.rows)
@@ -237,7 +240,7 @@ def _natively_typed(values: pa.Array, column: pa.Field) -> pa.Array:
         return pc.local_timestamp(values).cast(declared, safe=False)
     if pa.types.is_floating(values.type):
         values = pc.if_else(pc.is_nan(values), None, values)
-        if declared == pa.string() and is_code(column.name):
-            return spelled_as_floats(values)
+    if is_code(column.name) and declared == pa.string():
+        return spelled(values)
     both_integers = pa.types.is_signed_integer(values.type) and pa.types.is_integer(declared)
     return values.cast(declared if both_integers or values.type == declared else pa.string())

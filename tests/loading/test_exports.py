@@ -62,6 +62,7 @@ WRITTEN = {
     "Completion time: 2024-01-31T20:15:00.1234567+01:00\r\n",
     "SQL Server in German": f"{HEADER}\n1,NA,140,NULL\n2,K,NULL,mmol/L\n\n(2 Zeilen betroffen)",
     "SQL Server, then Excel": f"{HEADER}\n1,NA,140,NULL\n2,K,NULL,mmol/L\n,,,\n(2 row(s) affected),,,\n",
+    "bcp": f"{HEADER}\n1,NA,140,\0\n2,K,,mmol/L\n",
     "sqlcmd": f"{HEADER}\n{DASHES}\n   1,NA    ,  140,NULL  \n   2,K     , NULL,mmol/L\n\n(2 rows affected)\n",
     "SQL*Plus": f"SQL> @labs\n\n{HEADER}\n{DASHES}\n  1,NA  ,  140,\n\n{HEADER}\n{DASHES}\n  2,K   ,     ,mmol/L\n\n"
     "2 rows selected.\n\nSQL> spool off\n",
@@ -227,6 +228,7 @@ def test_bigquerys_shards(cli, duckdb_dsn):
         ("Jan 31 2024  8:15PM", "2024-01-31 20:15"),
         ("2024-01-31 20:15:00.1234567 +01:00", "2024-01-31 20:15:00.123456"),
         ("2024-01-31 20:15:00 UTC", "2024-01-31 20:15"),
+        ("20240131.0", "2024-01-31"),
         ("infinity", "9999-12-31"),
         ("-infinity", "0001-01-01"),
     ],
@@ -280,6 +282,17 @@ def test_codes_that_pandas_held_as_floats(form, table, floats, codes):
     frame = pd.DataFrame({"person_id": 1, table.split("_")[0] + "_source_value": floats})
     content = frame.to_csv(index=False) if form == "csv" else frame.to_parquet()
     assert read(content, f"{table}.{form}") == [(1, code) for code in codes]
+
+
+def test_codes_that_parquet_holds_as_decimals():
+    codes = pa.array(["50912", "428", "250.01"]).cast(pa.decimal128(38, 10))
+    content = parquet({"concept_id": [1, 2, 3], "concept_code": codes})
+    assert read(content, "concept.parquet") == [(1, "50912"), (2, "428.0"), (3, "250.01")]
+
+
+def test_athenas_file_may_have_been_through_pandas():
+    names = pd.DataFrame({"concept_id": [1, 2], "concept_name": ['2" tube', '"Rapid" test']})
+    assert read(names.to_csv(sep="\t", index=False), "CONCEPT.csv") == [(1, '2" tube'), (2, '"Rapid" test')]
 
 
 def test_such_codes_beside_others_and_in_a_dictionary():
