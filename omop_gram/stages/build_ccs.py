@@ -85,7 +85,7 @@ def refresh_hierarchy(warehouse: Warehouse) -> None:
 
     def refresh() -> None:
         try:
-            if has_diagnoses(warehouse):
+            if _has_diagnoses(warehouse):
                 ensure_hierarchy(warehouse)
         except NoHierarchyError as error:
             log.warning("The hierarchy is not rebuilt. %s", error)
@@ -93,7 +93,7 @@ def refresh_hierarchy(warehouse: Warehouse) -> None:
     warehouse.results.once("hierarchy if possible", refresh)
 
 
-def has_diagnoses(warehouse: Warehouse) -> bool:
+def _has_diagnoses(warehouse: Warehouse) -> bool:
     """A warehouse may have the tables, and use them for lab results alone."""
     if "visits" not in available_parts(warehouse):
         return False
