@@ -33,14 +33,14 @@ def refuse_overwriting(inputs: Iterable[str | Path | None], outputs: Iterable[st
         if _identity(path) in taken:
             raise InputError(f"{path} is given twice, and would be overwritten. Choose another name for the output.")
         taken.add(_identity(path))
-        if _identity(path) == _identity(settings.FILE) or path.resolve().name == settings.FILE.name:
+        if path.name == settings.FILE.name:  # The next command would take it for its settings.
             _refuse(path, "the settings file")
-        _refuse_binary(path)
+        _refuse_protected(path)
 
 
 def refuse_other_kind(path: Path, text: str) -> None:
     """The last check, which needs the text that is to be written."""
-    _refuse_binary(path)
+    _refuse_protected(path)
     head = _head(path)
     old, new = _header(head.decode("utf-16" if _is_utf16(head) else "utf-8", "replace")), _header(text[:HEAD_BYTES])
     for names, kind in _TELLTALES.items():
@@ -48,7 +48,9 @@ def refuse_other_kind(path: Path, text: str) -> None:
             _refuse(path, kind)
 
 
-def _refuse_binary(path: Path) -> None:
+def _refuse_protected(path: Path) -> None:
+    if path.exists() and (path.resolve().name == settings.FILE.name or _identity(path) == _identity(settings.FILE)):
+        _refuse(path, "the settings file")
     if path.resolve().suffix.lower() in _DATABASE_SUFFIXES:
         _refuse(path, "a database")
     if b"\0" in (head := _head(path)) and not _is_utf16(head):
