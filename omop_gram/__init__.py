@@ -27,6 +27,7 @@ __all__ = [
     "predict_hf",
     "predict_next",
     "prune",
+    "rebind",
     "replay_mappings",
     "run",
     "run_demo",
@@ -54,6 +55,7 @@ if sys.version_info >= (3, 15):
     from omop_gram.stages.predict_hf import predict_hf
     from omop_gram.stages.predict_next import predict_next
     from omop_gram.stages.prune import prune
+    from omop_gram.stages.rebind import rebind
     from omop_gram.stages.replay_mappings import replay_mappings
     from omop_gram.stages.run import run
     from omop_gram.stages.run_demo import run_demo

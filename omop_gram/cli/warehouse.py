@@ -41,4 +41,10 @@ def build_ccs(warehouse: Warehouse, files: tuple[Path, ...]) -> Summarised:
     return omop_gram.build_ccs(warehouse, *files)
 
 
-COMMANDS = [load, check, extract, build_ccs]
+@command("rebind")
+def rebind(warehouse: Warehouse) -> Summarised:
+    """Bind the results schema to its CDM again, after the CDM has moved."""
+    return omop_gram.rebind(warehouse)
+
+
+COMMANDS = [load, check, extract, build_ccs, rebind]

@@ -12,6 +12,7 @@ from omop_gram.db import Database, Sql, TableName, open_database
 from omop_gram.errors import InputError, OmopGramError
 from omop_gram.settings import Access, Settings
 from omop_gram.warehouse import tables
+from omop_gram.warehouse.binding import Place
 from omop_gram.warehouse.results import Results
 
 Layout = Literal["omop", "i2b2"]
@@ -60,7 +61,8 @@ class Warehouse:
         if self._results_dsn:
             self._open.append(open_database(self._results_dsn, read_only=self._only_reads))
         recorded = {"engine": self.db.engine, **self.settings.printable, **self._options}
-        return Results(self._open[-1], self.settings.results_schema, recorded, self._look_again)
+        cdm = Place(self.db, self.cdm_schema)
+        return Results(self._open[-1], self.settings.results_schema, cdm, recorded, self._look_again)
 
     @cached_property
     def _catalog(self) -> dict[str, tuple[TableName, dict[str, str]]]:
@@ -97,7 +99,11 @@ class Warehouse:
 
     def columns(self, table: str) -> dict[str, str]:
         """A table's column names in lower case, each with its stored spelling; none if it is absent."""
-        return {column.lower(): column for column in self._types(table)}
+        return {column.lower(): column for column in self.types(table)}
+
+    def types(self, table: str) -> dict[str, str]:
+        """The SQL type of each column, under its stored spelling."""
+        return self._catalog[table.lower()][1] if self.has(table) else {}
 
     def has(self, table: str, column: str | None = None) -> bool:
         return column in self.columns(table) if column else table.lower() in self._catalog
@@ -120,7 +126,7 @@ class Warehouse:
             )
 
     def declared(self, table: str, columns: list[str] | None = None) -> Sql:
-        spelled, types = self.columns(table), self._types(table)
+        spelled, types = self.columns(table), self.types(table)
         read = [
             (column, stored, stored and not types[stored].startswith(_STORED_AS[column.type]))
             for column in tables.schema(table, columns)
@@ -146,9 +152,6 @@ class Warehouse:
         rows = query if self.results.db is self.db else self.db.batches(query, schema)
         with self.results.db.staged(rows, schema) as table:
             yield table
-
-    def _types(self, table: str) -> dict[str, str]:
-        return self._catalog[table.lower()][1] if self.has(table) else {}
 
     def _context(self, parameters: dict[str, Any]) -> dict[str, Any]:
         shared = {"cdm": _ByName(self.declared), "stored": _ByName(self.table), "has": self.has, "layout": self.layout}

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from omop_gram.db import Database, Sql, TableName
 from omop_gram.errors import InputError, OmopGramError
+from omop_gram.warehouse.binding import Cdm, Place, refuse_another
 from omop_gram.warehouse.run_record import RUN_COLUMNS, RunRecord, now
 
 __all__ = ["RUN", "Migration", "ResultTable", "Results", "Run", "as_frame", "now"]
@@ -62,6 +63,8 @@ def as_frame(table: pa.Table) -> pd.DataFrame:
 
 TABLE_FORMAT = ResultTable("table_format", pa.schema([("table_name", pa.string()), ("format_version", pa.int64())]))
 RUN = ResultTable("run", RUN_COLUMNS)
+CDM_BINDING = ResultTable("cdm_binding", pa.schema([(name, pa.string()) for name in Cdm._fields]))
+_BOOKKEEPING = {table.name for table in (TABLE_FORMAT, RUN, CDM_BINDING)}  # These say nothing of a CDM's content.
 
 
 @dataclass
@@ -85,14 +88,19 @@ class Run:
 
 
 class Results:
-    def __init__(self, db: Database, schema: str, settings: Mapping[str, Any], before_run: Callable[[], None]) -> None:
+    def __init__(
+        self, db: Database, schema: str, cdm: Place, settings: Mapping[str, Any], before_run: Callable[[], None]
+    ) -> None:
         self.db = db
+        self.cdm = cdm.seen_from(db)
+        self._cdm_place = cdm
         self.schema = db.schema_path(schema)
         self._settings = settings
         self._before_run = before_run
         self._record: RunRecord | None = None
         self._along: Run | None = None
         self._last_id = 0
+        self._is_bound = False
         self._once: dict[str, Any] = {}
         self._formats: dict[str, int] = {}  # What has been looked up since the last run began.
 
@@ -102,8 +110,23 @@ class Results:
     def exists(self, table: ResultTable) -> bool:
         return self._stored_format(table) is not None
 
+    def bound_cdm(self) -> Cdm | None:
+        """The CDM that the stored results belong to; none while there are no results."""
+        rows = self.arrow(CDM_BINDING).to_pylist()
+        self._is_bound = rows == [self.cdm._asdict()]
+        if rows:
+            return Cdm(**rows[0])
+        if set(self.arrow(TABLE_FORMAT)["table_name"].to_pylist()) <= _BOOKKEEPING:
+            return None
+        return self._cdm_place.of_first_release(self.read(RUN)).seen_from(self.db)
+
+    def bind(self) -> None:
+        self.write(CDM_BINDING, pa.Table.from_pylist([self.cdm._asdict()]), replacing={})
+
     def _stored_format(self, table: ResultTable) -> int | None:
-        """Refuses a table of that name that is not ours, or that a newer release wrote."""
+        """Refuses a table of that name that is not ours, that a newer release wrote, or that is of another CDM."""
+        if table.name not in _BOOKKEEPING and not (self._record and self._is_bound):
+            refuse_another(self.bound_cdm() or self.cdm, self.cdm, self.schema[-1])
         present = {stored.name for stored in self.db.tables(self.schema) if stored.schema == self.schema}
         if table.name not in present:
             return None
@@ -162,6 +185,8 @@ class Results:
     def create(self, table: ResultTable) -> None:
         """Makes the table, or brings it to today's format."""
         version = self._stored_format(table)
+        if table.name not in _BOOKKEEPING and not self._is_bound:
+            self.bind()
         if version == table.format_version:
             return
         with self.db.transaction():
@@ -197,6 +222,7 @@ class Results:
             with self._lock():
                 self._before_run()
                 self._formats.clear()
+                self._is_bound = False
                 self._once.clear()
                 self._prepare()
                 with self._recorded(command) as run:
