@@ -111,7 +111,7 @@ class LabResults:
         return self._rows(as_stored, sorted({"", *counted.source_vocabulary_id.dropna()}))
 
     def _rows(self, as_stored: list[str], issuers: list[str] | None = None) -> Sql:
-        types = self.warehouse._types(self.source_table)
+        types = self.warehouse.types(self.source_table)
         number_types = {stored for column, stored in types.items() if column.lower() in _NUMBERS}
         return self.warehouse.render(
             f"{self.warehouse.layout}/lab_result",
