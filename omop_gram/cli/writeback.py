@@ -18,10 +18,14 @@ script = click.option("--sql", type=NEW_FILE, help="Leave the changes to a scrip
 @dry_run
 @script
 @click.option("--accept-confident", is_flag=True, help="Also write confident proposals that nobody has checked.")
-@click.option("--backfill", is_flag=True, help="Also fill the concept of measurements that have none.")
+@click.option("--backfill", is_flag=True, help="Also fill the concept of measurements that have no valid LOINC.")
 @click.option("--skip-invalid", is_flag=True, help="Apply the valid rows, and list the others in a file.")
 @click.option("--rejects", type=NEW_FILE, help="Where to list the invalid rows.  [default: NAME.rejects.csv]")
 @click.option("--first-id", type=int, help="Number new local concepts from here.  [default: 2100000001]")
+@click.option(
+    "--source-vocabulary-id",
+    help="File the codes under this id in source_to_concept_map.  [default: as before, at first omop-gram]",
+)
 def apply(warehouse: Warehouse, file: Path, **options: Any) -> Summarised:
     """Write a Usagi file's APPROVED rows to the warehouse, all or none."""
     return omop_gram.apply_mappings(warehouse, file, **options)
@@ -49,7 +53,7 @@ def replay(warehouse: Warehouse, **options: Any) -> Summarised:
 @dry_run
 @script
 def backfill(warehouse: Warehouse, **options: Any) -> Summarised:
-    """Write the approved concepts into the measurements that have none."""
+    """Write the approved concepts into the measurements that have no valid LOINC."""
     return omop_gram.backfill_mappings(warehouse, **options)
 
 

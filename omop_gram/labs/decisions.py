@@ -7,6 +7,8 @@ from datetime import date, datetime
 from typing import Literal, NamedTuple
 
 AUTHOR = "omop-gram"  # Who decided, when no person did.
+KEY_VERSION = 2  # In version 1, a key's unit was only what unit_source_value or units_cd held.
+ON_HOLD = ("review", "unit_review")
 
 
 class Key(NamedTuple):
@@ -37,8 +39,9 @@ class Target(NamedTuple):
 
 class Decision(NamedTuple):
     key: Key
-    # "review" is an approval on hold, since the vocabulary no longer has its target.
-    verdict: Literal["approved", "rejected", "no_match", "review"]
+    # An approval is on hold as "review" when the vocabulary no longer has its target, and as "unit_review" when its
+    # results prove to have other units. A key that has lost its results to other keys is "withdrawn" or "renamed".
+    verdict: Literal["approved", "rejected", "no_match", "review", "unit_review", "withdrawn", "renamed"]
     target: Target
     name: str = ""
     target_name: str = ""
@@ -47,7 +50,9 @@ class Decision(NamedTuple):
     evidence: str = ""
     comment: str = ""
     file_row: int = 0
+    key_version: int = KEY_VERSION
     # The rest is filled in as it goes into the ledger.
+    source_vocabulary_id: str = AUTHOR  # For source_to_concept_map.
     units_in_use: tuple[str, ...] = ()  # Those that the code's results had at the time.
     vocabulary_version: str = ""
     step: int = 0
@@ -79,14 +84,24 @@ class Standing:
     def approved(self) -> dict[Key, Decision]:
         return {key: decision for key, decision in self.current.items() if decision.verdict == "approved"}
 
+    @property
+    def on_hold(self) -> list[Decision]:
+        return [decision for decision in self.current.values() if decision.verdict in ON_HOLD]
+
     def take(self, decision: Decision) -> None:
         key, target = decision.key, decision.target
         before = self.current.get(key)
+        if decision.verdict == "renamed":
+            for by_key in (self.current, self.retired, self.last_approved):
+                by_key.pop(key, None)
+            return
         if decision.verdict == "rejected":
             self.rejected[key][target.identity] = decision
             if not before or before.verdict == "no_match" or before.target.identity != target.identity:
                 return
             del self.current[key]
+        elif decision.verdict == "withdrawn":
+            self.current.pop(key, None)
         else:
             self.current[key] = decision
         if before and before.verdict == "approved":
@@ -108,12 +123,13 @@ class Standing:
                 earlier[key.every_unit()].append(decision)
         news = []
         for decision in sorted(review, key=lambda decision: decision.decided_by == AUTHOR):
-            if self._is_news(decision):
-                replaced = [it for it in earlier.get(decision.key, []) if self._reaches(decision, it)]
-                in_units = [decision._replace(key=it.key, name=it.name) for it in replaced]
-                for taken in [decision, *filter(self._is_news, in_units)]:
-                    self.take(taken)
-                    news.append(taken)
+            is_news = self._is_news(decision)
+            # Said again, it answers only for the units that have been put on hold since.
+            open_to_it = [it for it in earlier.get(decision.key, []) if is_news or it.verdict == "unit_review"]
+            in_units = [decision._replace(key=it.key, name=it.name) for it in open_to_it if self._reaches(decision, it)]
+            for taken in [*[decision] * is_news, *filter(self._is_news, in_units)]:
+                self.take(taken)
+                news.append(taken)
         return news
 
     def _reaches(self, of_every_unit: Decision, of_one_unit: Decision) -> bool:
@@ -129,7 +145,7 @@ class Standing:
             return decision.target.identity not in self.rejected.get(key, ())
         if decision.decided_by == AUTHOR:
             earlier = before or self.current.get(key.every_unit())
-            by_a_person = earlier is not None and earlier.decided_by != AUTHOR and earlier.verdict != "review"
+            by_a_person = earlier is not None and earlier.decided_by != AUTHOR and earlier.verdict not in ON_HOLD
             if by_a_person or self.rejects(key, decision.target):
                 return False
         return before is None or _gist(before) != _gist(decision)
@@ -173,10 +189,16 @@ class Standing:
                 mappings.append(general)
             approvals = [decision for decision in mappings if decision]
             if len(approvals) == len(mappings) and len({it.target.identity for it in approvals}) == 1:
-                first = min(approvals, key=lambda it: (it.step, it.file_row))
+                first = min(approvals, key=lambda it: (it.step, it.file_row, it.key.unit or ""))
                 whole[code] = general if general and general.target.identity == first.target.identity else first
         return whole
 
 
 def _gist(decision: Decision) -> tuple[object, ...]:
-    return decision.verdict, decision.target, decision.name, decision.decided_by == AUTHOR
+    return (
+        decision.verdict,
+        decision.target,
+        decision.name,
+        decision.decided_by == AUTHOR,
+        decision.source_vocabulary_id,
+    )

@@ -3,9 +3,11 @@
 from pathlib import Path
 
 from omop_gram.errors import InputError
+from omop_gram.files.protection import refuse_overwriting
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.ledger import Ledger, Step
 from omop_gram.warehouse.results import now
+from omop_gram.warehouse.writeback.backfill import read_usage
 from omop_gram.warehouse.writeback.outcome import WrittenBack
 from omop_gram.warehouse.writeback.plan import carry_out, opened, planned, vocabulary_for
 
@@ -14,10 +16,11 @@ def undo_mappings(
     warehouse: Warehouse, run_id: int | None = None, *, dry_run: bool = False, sql: str | Path | None = None
 ) -> WrittenBack:
     """Leaves the warehouse as if that run, by default the last that changed something, had never been."""
+    refuse_overwriting([], [sql])
     with opened(warehouse, "undo", dry_run=dry_run) as (before, own_id):
         undone = _step_to_undo(before, run_id)
         after = before.plus(steps=(Step(before.next_step, own_id, "undo", now(), undoes=undone.step),))
-        plan = planned(warehouse, before, after, vocabulary_for(warehouse, before))
+        plan = planned(warehouse, before, after, vocabulary_for(warehouse, before), read_usage(warehouse, before))
         carry_out(warehouse, plan, dry_run=dry_run, sql=sql)
     figures = {"undone": {"run_id": undone.run_id, "action": undone.action, "file": undone.file}}
     return WrittenBack(plan, own_id, dry_run, sql, figures)

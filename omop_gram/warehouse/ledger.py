@@ -12,9 +12,11 @@ from typing import Literal, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from omop_gram.labs.decisions import Decision, Key, Standing, Target
+from omop_gram.labs.decisions import AUTHOR, KEY_VERSION, ON_HOLD, Decision, Key, Standing, Target
+from omop_gram.labs.pooling import Rereading
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.results import Results, ResultTable
+from omop_gram.warehouse.lab_usage import Usage, Use
+from omop_gram.warehouse.results import Migration, Results, ResultTable, now
 from omop_gram.warehouse.schemas import columns
 
 MAPPING_STEP = ResultTable(
@@ -23,14 +25,16 @@ MAPPING_STEP = ResultTable(
 MAPPING_DECISION = ResultTable(
     "mapping_decision",
     columns(
-        integer="position step file_row concept_id",
+        integer="position step file_row concept_id key_version",
         text="source code unit decision loinc name target_name decided_by evidence comment units_in_use "
-        "vocabulary_version",
+        "vocabulary_version source_vocabulary_id",
         moment="decided_at recorded_at",
     ),
+    migrations=(Migration(added={"key_version": 1, "source_vocabulary_id": AUTHOR}),),
 )
 LOCAL_CONCEPT = ResultTable("mapping_local_concept", columns(integer="position concept_id", text="source code unit"))
-TABLES = [MAPPING_STEP, LOCAL_CONCEPT, MAPPING_DECISION]
+SITE_CONCEPT = ResultTable("mapping_site_concept", columns(integer="position", text="source code unit concept_code"))
+TABLES = [MAPPING_STEP, LOCAL_CONCEPT, SITE_CONCEPT, MAPPING_DECISION]
 
 _DECISION_COLUMNS = [*Key._fields, "decision", *Target._fields, *Decision._fields[3:]]
 
@@ -52,6 +56,7 @@ class Ledger:
     steps: tuple[Step, ...] = ()
     decisions: tuple[Decision, ...] = ()  # Undone ones too: they tell which rows are ours.
     local_ids: tuple[tuple[Key, int], ...] = ()  # A key has several only if another concept took its first.
+    site_codes: tuple[tuple[Key, str], ...] = ()  # The site's own concepts that a key's results point to, by code.
 
     @classmethod
     def read(cls, results: Results) -> Ledger:
@@ -62,15 +67,18 @@ class Ledger:
             tuple(Step(*row) for row in stored(MAPPING_STEP, *Step._fields)),
             tuple(map(_decision, stored(MAPPING_DECISION, *_DECISION_COLUMNS))),
             tuple((Key(*key), local_id) for *key, local_id in stored(LOCAL_CONCEPT, *Key._fields, "concept_id")),
+            tuple((Key(*key), code) for *key, code in stored(SITE_CONCEPT, *Key._fields, "concept_code")),
         )
 
     def added_since(self, earlier: Ledger) -> list[tuple[ResultTable, pa.Table]]:
         """The rows to store. A step comes before its decisions, so that a write that is cut short leaves no orphan."""
         ids = enumerate(self.local_ids[len(earlier.local_ids) :], len(earlier.local_ids) + 1)
+        codes = enumerate(self.site_codes[len(earlier.site_codes) :], len(earlier.site_codes) + 1)
         decisions = enumerate(self.decisions[len(earlier.decisions) :], len(earlier.decisions) + 1)
         added: list[tuple[ResultTable, list[str], list[tuple]]] = [
             (MAPPING_STEP, [*Step._fields], [*self.steps[len(earlier.steps) :]]),
             (LOCAL_CONCEPT, ["position", *Key._fields, "concept_id"], [(n, *key, it) for n, (key, it) in ids]),
+            (SITE_CONCEPT, ["position", *Key._fields, "concept_code"], [(n, *key, it) for n, (key, it) in codes]),
             (MAPPING_DECISION, ["position", *_DECISION_COLUMNS], [(n, *_row(it)) for n, it in decisions]),
         ]
         return [
@@ -82,10 +90,36 @@ class Ledger:
         steps: tuple[Step, ...] = (),
         decisions: tuple[Decision, ...] = (),
         local_ids: tuple[tuple[Key, int], ...] = (),
+        site_codes: tuple[tuple[Key, str], ...] = (),
     ) -> Ledger:
-        if not (steps or decisions or local_ids):
+        if not (steps or decisions or local_ids or site_codes):
             return self
-        return Ledger(self.steps + steps, self.decisions + decisions, self.local_ids + local_ids)
+        return Ledger(
+            self.steps + steps, self.decisions + decisions, self.local_ids + local_ids, self.site_codes + site_codes
+        )
+
+    def in_todays_units(self, usage: Usage) -> Ledger:
+        """A revision keeps the step of what it revises, so that an undo takes back both."""
+        reread = Rereading(self.standing, usage.readings)
+        ids, moment = self.ids, now()
+        return self.plus(
+            decisions=tuple(decision._replace(recorded_at=moment) for decision in reread.decisions),
+            local_ids=tuple((new, ids[old]) for old, new in reread.renamed.items() if old in ids and new not in ids),
+        )
+
+    def mapping_as_read(self, use: Use) -> Decision | None:
+        """The approval that has governed these results so far. One of key version 1 goes by their stored unit."""
+        as_stored = self.standing.mapping(use.key._replace(unit=use.stored_unit))
+        return as_stored if as_stored and as_stored.key_version < KEY_VERSION else self.standing.mapping(use.key)
+
+    @cached_property
+    def ids(self) -> dict[Key, int]:
+        """Each key's latest id, unless it has passed that on to its new name."""
+        holders = {local_id: key for key, local_id in self.local_ids}
+        return {key: local_id for key, local_id in dict(self.local_ids).items() if holders[local_id] == key}
+
+    def step_since(self, earlier: Ledger) -> Step | None:
+        return self.steps[-1] if len(self.steps) > len(earlier.steps) else None
 
     @property
     def next_step(self) -> int:
@@ -94,6 +128,11 @@ class Ledger:
     @property
     def undone(self) -> set[int]:
         return {step.undoes for step in self.steps if step.undoes}
+
+    @property
+    def backfills(self) -> set[int]:
+        """The steps in force that filled measurements."""
+        return {step.step for step in self.steps if step.backfill} - self.undone
 
     @property
     def approvals(self) -> list[Decision]:
@@ -111,9 +150,15 @@ class Ledger:
 
 
 def decisions(warehouse: Warehouse) -> pd.DataFrame:
-    """What holds now: 'approved', 'no_match' or 'rejected', by source, code, unit (null for every unit) and target."""
-    standing = Ledger.read(warehouse.results).standing
-    holding = [decision for decision in standing.current.values() if decision.verdict != "review"]
+    """What holds now, by source, code, unit (null for every unit) and target.
+
+    That is 'approved', 'no_match', 'rejected', or 'review' for an approval that is on hold or that a replay would hold.
+    """
+    ledger = Ledger.read(warehouse.results)
+    if any(it.key.unit is None or it.key_version < KEY_VERSION for it in ledger.standing.current.values()):
+        ledger = ledger.in_todays_units(Usage.read(warehouse))
+    standing = ledger.standing
+    holding = [it._replace(verdict="review") if it.verdict in ON_HOLD else it for it in standing.current.values()]
     holding += [decision for of_key in standing.rejected.values() for decision in of_key.values()]
     rows = [(*it.key, it.target.loinc, it.target.concept_id, it.verdict) for it in holding]
     types = {"source": "str", "code": "str", "unit": object, "loinc": "str", "concept_id": "int64", "decision": "str"}

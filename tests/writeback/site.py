@@ -60,6 +60,7 @@ class Site:
 
     def __init__(self, dsn, **settings):
         self.dsn, self.settings = dsn, settings
+        self.n_rebuilt = 0
         self.is_postgres = dsn.startswith("postgresql")
 
     def create(self):
@@ -89,6 +90,24 @@ class Site:
         self.empty_vocabulary()
         self.sql(RELEASE)
 
+    def rebuild(self, table, rows="*"):
+        """As an ETL does that keeps the last table. That one is emptied, so that whatever still reads it shows."""
+        self.n_rebuilt += 1
+        old = f"{table}_{self.n_rebuilt}"
+        self.sql(f"ALTER TABLE {table} RENAME TO {old}; CREATE TABLE {table} AS SELECT {rows} FROM {old}")
+        self.sql(f"DELETE FROM {old}")
+
+    def run_script(self, path="x.sql"):
+        self.sql(Path(path).read_text("utf-8"))
+
+    def counted(self, stage, *arguments, **options):
+        """Runs a stage, and checks that it and its dry run count the very rows of measurement that change."""
+        foreseen, before = self.call(stage, *arguments, dry_run=True, **options), self.sql("SELECT * FROM measurement")
+        done = self.call(stage, *arguments, **options)
+        changed = len(set(before) - set(self.sql("SELECT * FROM measurement")))
+        assert [it.summary()["measurements_changed"] for it in (foreseen, done)] == [changed, changed]
+        return done
+
     def snapshot(self, *more):
         return {table: Counter(self.sql(f"SELECT * FROM {table}")) for table in (*self.tables, *more)}
 
@@ -103,7 +122,7 @@ class Site:
                 CASE r.relationship_id WHEN 'Maps to' THEN r.concept_id_1 ELSE r.concept_id_2 END
             WHERE c.vocabulary_id = 'omop-gram'
             UNION ALL SELECT 'map', source_code, target_concept_id FROM source_to_concept_map
-            WHERE source_vocabulary_id = 'omop-gram' AND invalid_reason IS NULL"""
+            WHERE source_concept_id >= 2100000001 AND invalid_reason IS NULL"""
         )
         forward, *others = (sorted(it[1:] for it in found if it[0] == way) for way in ("Maps to", "Mapped from", "map"))
         assert others == [forward, forward]

@@ -1,4 +1,4 @@
-"""Random applies, changes, undos and reloads, beside a model that is a list of dictionaries."""
+"""Random applies, changes, undos, reloads and rebuilds, beside a model that is a list of dictionaries."""
 
 import random
 
@@ -10,6 +10,7 @@ from tests.writeback.site import (
     GLUCOSE_MOLES,
     POTASSIUM,
     SODIUM,
+    review,
     row,
 )
 
@@ -64,16 +65,23 @@ def test_random_histories_agree_with_the_model(site, seed):
     choose, model, ids = random.Random(f"{seed} {site.is_postgres}"), Model(), {}
     untouched = site.snapshot()
     for _ in range(16):
-        action = choose.choice(["apply", "apply", "apply", "undo", "reload"]) if model.runs else "apply"
+        action = choose.choice(["apply", "apply", "apply", "undo", "reload", "rebuild"]) if model.runs else "apply"
         if action == "apply":
             file = {key: choose.choice(TARGETS) for key in choose.sample(KEYS, choose.randint(1, 3))}
             backfill = choose.random() < 0.3
             rows = [row(code, target, unit, sourceName=f"{code} {unit}") for (code, unit), target in file.items()]
-            model.apply(site.apply(*rows, backfill=backfill).run_id, file, backfill)
+            chosen = choose.choice([None, None, "LAB", "OTHER LAB"])
+            # Choosing another source vocabulary would be a change that the model does not know.
+            chosen = chosen if not model.targets else None
+            applied = site.counted("apply", review(*rows), backfill=backfill, source_vocabulary_id=chosen)
+            model.apply(applied.run_id, file, backfill)
         elif action == "undo":
             run_id = choose.choice([None, *model.runs])
-            site.call("undo", run_id)
+            site.counted("undo", run_id)
             del model.runs[run_id or max(model.runs)]
+        elif action == "rebuild":
+            site.rebuild("measurement")
+            site.call("replay")
         else:
             site.reload()
             site.call("replay")

@@ -129,6 +129,8 @@ def test_an_old_file_that_overrules_a_later_decision_is_pointed_out(duckdb_site,
 
 
 def test_two_systems_can_share_a_code(duckdb_site):
+    duckdb_site.sql(f"UPDATE concept SET standard_concept = 'S' WHERE concept_id = {THEIRS}")  # So it maps to no other.
+    duckdb_site.sql("DELETE FROM source_to_concept_map")
     duckdb_site.apply(row("K", POTASSIUM), row("K", SODIUM, **{"ADD_INFO:source": "Site"}))
     assert duckdb_site.maps() == {"K": POTASSIUM, "Site:K": SODIUM}
     assert duckdb_site.concepts()[::6] == [POTASSIUM, SODIUM]

@@ -1,5 +1,3 @@
-from pathlib import Path
-
 import pytest
 
 from omop_gram import InputError
@@ -17,10 +15,6 @@ from tests.writeback.site import (
 
 FIRST_FILE = row("K", SODIUM), row("GLU", GLUCOSE_MASS)
 SECOND_FILE = row("K", POTASSIUM), row("GLU", GLUCOSE_MOLES, "mmol/L"), row("NA", SODIUM)
-
-
-def run_script(site, path="x.sql"):
-    site.sql(Path(path).read_text("utf-8"))
 
 
 @pytest.fixture
@@ -55,8 +49,8 @@ def test_scripts_have_the_same_effect_as_the_commands(site, tmp_path, dry_run):
         before = site.snapshot()
         site.call(stage, *arguments, sql="x.sql", dry_run=dry_run, **options)
         assert site.snapshot() == before
-        run_script(site)
-        run_script(site)
+        site.run_script()
+        site.run_script()
         direct.call(stage, *arguments, **options)
         assert site.snapshot("omop_gram.mapped_measurement") == direct.snapshot("omop_gram.mapped_measurement")
     assert not site.call("replay").changed
@@ -68,15 +62,15 @@ def test_a_script_that_was_overtaken_stops(site):
     site.sql(f"INSERT INTO concept VALUES ({FIRST}, 'x', 'Unit', 'Site', 'Unit', NULL, 'x', {ALWAYS}, NULL)")
     before = site.snapshot("omop_gram.mapping_step")
     with pytest.raises(Exception, match="a key in concept was taken"):
-        run_script(site)
+        site.run_script()
     assert site.snapshot("omop_gram.mapping_step") == before
 
     site.apply(*SECOND_FILE)
     with pytest.raises(Exception, match="a key in mapping_step was taken"):
-        run_script(site)
+        site.run_script()
     site.call("undo")
     with pytest.raises(Exception, match="mappings were changed since"):
-        run_script(site)
+        site.run_script()
 
 
 def test_the_script_never_takes_the_place_of_the_review(duckdb_site):
@@ -91,7 +85,7 @@ def test_an_account_without_rights_is_told_so_and_hands_a_script_to_the_dba(post
     assert postgres_site.snapshot() == before
 
     analyst.apply(*FIRST_FILE, sql="x.sql")
-    run_script(postgres_site)
+    postgres_site.run_script()
     assert analyst.maps() == {"K": SODIUM, "GLU": GLUCOSE_MASS}
     assert analyst.concepts()[0] == SODIUM
     assert not analyst.call("replay").changed
@@ -100,13 +94,13 @@ def test_an_account_without_rights_is_told_so_and_hands_a_script_to_the_dba(post
 def test_with_results_elsewhere_the_ledger_is_kept_as_the_script_is_written(postgres_site, analyst):
     analyst.settings = {"results_dsn": "duckdb:///results.duckdb"}
     analyst.apply(*FIRST_FILE, sql="x.sql")
-    run_script(postgres_site)
+    postgres_site.run_script()
     applied = postgres_site.snapshot()
     assert not analyst.call("replay").changed
 
     postgres_site.reload()
     analyst.call("replay", sql="x.sql")
-    run_script(postgres_site)
+    postgres_site.run_script()
     assert postgres_site.snapshot() == applied
 
 

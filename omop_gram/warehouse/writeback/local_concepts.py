@@ -17,12 +17,14 @@ FIRST_ID = 2_100_000_001  # Sites number their own concepts from the start of th
 CODE_LENGTH = 50  # In OMOP and in i2b2.
 
 
-def recogniser(ledger: Ledger) -> Callable[[str, int, str], bool]:
-    """Tells our concepts by vocabulary, id and code. During a reload, even another ledger can take an id."""
-    keys = {local_id: key for key, local_id in ledger.local_ids}
+def recogniser(ledger: Ledger) -> Callable[[int, str], bool]:
+    """Tells our concepts by id and code. During a reload, even another ledger can take an id."""
+    keys = defaultdict(list)
+    for key, local_id in ledger.local_ids:
+        keys[local_id].append(key)
 
-    def is_ours(vocabulary_id: str, local_id: int, code: str) -> bool:
-        return vocabulary_id == OUR_NAME and local_id in keys and code in _possible_codes(keys[local_id], local_id)
+    def is_ours(local_id: int, code: str) -> bool:
+        return any(code in _possible_codes(key, local_id) for key in keys.get(local_id, ()))
 
     return is_ours
 
@@ -32,7 +34,7 @@ def theirs_among(concepts: list[Row], ledger: Ledger) -> dict[int, Row]:
     return {
         it["concept_id"]: it
         for it in concepts
-        if not is_ours(it["vocabulary_id"], it["concept_id"], it["concept_code"])
+        if it["vocabulary_id"] != OUR_NAME or not is_ours(it["concept_id"], it["concept_code"])
     }
 
 
@@ -40,7 +42,7 @@ def with_ids(ledger: Ledger, concepts: list[Row], links: list[Row], in_use: set[
     """Gives an id to each approved key that has none, or whose id was taken. `in_use` are those in other tables."""
     if first_id not in LOCAL_IDS:
         raise InputError(f"--first-id must lie between {LOCAL_IDS[0]:,} and {LOCAL_IDS[-1]:,}.")
-    ids, present = dict(ledger.local_ids), {row["concept_id"] for row in concepts}
+    ids, present = ledger.ids, {row["concept_id"] for row in concepts}
     theirs = theirs_among(concepts, ledger)
     needed = [it for key, it in ledger.standing.last_approved.items() if key not in ids or ids[key] in theirs]
     spent = {local_id for _, local_id in ledger.local_ids}
@@ -48,11 +50,10 @@ def with_ids(ledger: Ledger, concepts: list[Row], links: list[Row], in_use: set[
     free = (local_id for local_id in count(first_id) if local_id not in taken)
 
     # The very same mapping may be there already, from a ledger that was lost or from a dry run's script.
-    unclaimed = {
-        row["concept_code"]: row["concept_id"]
-        for row in concepts
-        if row["vocabulary_id"] == OUR_NAME and row["concept_id"] not in spent
-    }
+    unclaimed = defaultdict(list)
+    for row in sorted(concepts, key=lambda row: row["concept_id"]):
+        if row["vocabulary_id"] == OUR_NAME and row["concept_id"] not in spent:
+            unclaimed[row["concept_code"].replace(f"|{row['concept_id']}", "|0")].append(row["concept_id"])
     targets = defaultdict(set)
     for row in links:
         if row["relationship_id"] == "Maps to" and not row["invalid_reason"]:
@@ -60,8 +61,10 @@ def with_ids(ledger: Ledger, concepts: list[Row], links: list[Row], in_use: set[
 
     def adopted(key: Key, target_id: int) -> int | None:
         for code in _possible_codes(key, 0) if unclaimed else ():
-            if code in unclaimed and targets[unclaimed[code]] <= {target_id}:
-                return unclaimed.pop(code)
+            for local_id in unclaimed.get(code, ()):
+                if targets[local_id] <= {target_id}:
+                    unclaimed[code].remove(local_id)
+                    return local_id
         return None
 
     given = tuple((it.key, adopted(it.key, it.target.concept_id) or next(free)) for it in needed)
@@ -93,9 +96,14 @@ def concept_codes(standing: Standing, ids: dict[Key, int]) -> dict[Key, str]:
     return codes
 
 
+def numbered(code: str, local_id: int) -> str:
+    """The form that always fits, and that no other concept has."""
+    return f"{code[: CODE_LENGTH - 11]}|{local_id}"
+
+
 def _forms(key: Key, local_id: int, *, with_source: bool) -> list[str]:
     code = f"{key.source}:{key.code}" if key.source and with_source else key.code
-    return [code, f"{code}|{'*' if key.unit is None else key.unit}", f"{code[: CODE_LENGTH - 11]}|{local_id}"]
+    return [code, f"{code}|{'*' if key.unit is None else key.unit}", numbered(code, local_id)]
 
 
 def _possible_codes(key: Key, local_id: int) -> list[str]:

@@ -1,19 +1,27 @@
 """The rows that the ledger asks of OMOP's vocabulary tables."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import date
-from functools import partial
+from itertools import filterfalse
 from typing import NamedTuple
 
 from omop_gram.errors import InputError
 from omop_gram.labs.decisions import Key, Standing
 from omop_gram.warehouse.connection import Warehouse
+from omop_gram.warehouse.lab_usage import Usage
 from omop_gram.warehouse.ledger import Ledger
-from omop_gram.warehouse.writeback import local_concepts
+from omop_gram.warehouse.writeback import local_concepts, site_rows
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
+from omop_gram.warehouse.writeback.local_concepts import LOCAL_IDS
+from omop_gram.warehouse.writeback.site_rows import OUR_START, SiteConcepts, SiteSourceMap, is_valid
 from omop_gram.warehouse.writeback.targets import Concept, Vocabulary
 
+log = logging.getLogger(__name__)
+
+SOURCE_MAP = "source_to_concept_map"
+TABLES = ["vocabulary", "concept", "concept_relationship", SOURCE_MAP]
 NAME_LENGTH = 255
 # An ETL may compare these with a result's date, so a mapping holds from the start of time, as in Usagi's exports.
 VALID = {"valid_start_date": date(1970, 1, 1), "valid_end_date": date(2099, 12, 31), "invalid_reason": None}
@@ -28,85 +36,172 @@ _ENDS = ("concept_id_1", "concept_id_2")
 
 
 class Link(NamedTuple):
+    key: Key
     concept: Row
     target: Concept
     validity: Row
 
 
-def changes(
-    warehouse: Warehouse, ledger: Ledger, vocabulary: Vocabulary, ids_in_use: set[int], first_id: int
-) -> tuple[Ledger, list[Change]]:
-    """The ledger with the ids that it lacked, and the changes in the order that foreign keys let rows be added."""
-    lowest_id = min([first_id, *(local_id for _, local_id in ledger.local_ids)])
+class LocalRows:
+    """The local part of the vocabulary tables. Its `ledger` adds the ids and site's concepts that were lacking."""
 
-    def local_rows(table: str, *id_columns: str) -> list[Row]:
-        warehouse.require(table, *id_columns)
-        ids = {"id_columns": id_columns, "lowest": lowest_id, "highest": local_concepts.LOCAL_IDS[-1]}
-        return find(warehouse, table, "omop/writeback/local_rows", **ids)
-
-    concepts, relationships = local_rows("concept", "concept_id"), local_rows("concept_relationship", *_ENDS)
-    has_source_map = warehouse.has("source_to_concept_map")
-    source_map = local_rows("source_to_concept_map", "source_concept_id") if has_source_map else []
-    # That table outlives a reload, so it may hold the ids of concepts that are yet to come back.
-    promised = {row["source_concept_id"] for row in source_map if row["source_vocabulary_id"] != OUR_NAME}
-    ledger = local_concepts.with_ids(ledger, concepts, relationships, ids_in_use | promised, first_id)
-    standing, ids = ledger.standing, dict(ledger.local_ids)
-    wanted = {
-        key: _concept(ids[key], code, standing.last_approved[key].name)
-        for key, code in local_concepts.concept_codes(standing, ids).items()
-    }
-    links = list(_links(standing, wanted, vocabulary))
-    theirs, is_ours = local_concepts.theirs_among(concepts, ledger), local_concepts.recogniser(ledger)
-    written = _links_ever_written(ledger)
-    still_ours = {link for link in written if link[0] not in theirs}
-
-    def our_relationship(row: Row) -> bool:
-        pair = row["concept_id_1"], row["concept_id_2"]
-        return {"Maps to": pair, "Mapped from": pair[::-1]}.get(row["relationship_id"]) in still_ours
-
-    def our_source_map(row: Row) -> bool:
-        link = row["source_concept_id"], row["target_concept_id"]
-        return link in written and is_ours(row["source_vocabulary_id"], link[0], row["source_code"])
-
-    compare = partial(difference, warehouse)
-    of_concepts = compare(
-        "concept",
-        ["concept_id"],
-        found=concepts,
-        wanted=wanted.values(),
-        is_ours=lambda row: row["concept_id"] not in theirs,
-    )
-    of_relationships = compare(
-        "concept_relationship",
-        [*_ENDS, "relationship_id"],
-        found=relationships,
-        wanted=_relationships(links),
-        is_ours=our_relationship,
-    )
-    of_other_ledgers = [row for row in theirs.values() if row["vocabulary_id"] == OUR_NAME]
-    _refuse_doubles(of_other_ledgers, wanted)
-    _refuse_orphans([row for row in relationships if not our_relationship(row)], of_concepts.removed)
-    found = [of_concepts, of_relationships]
-    if has_source_map:
-        found.append(
-            compare(
-                "source_to_concept_map",
-                ["source_vocabulary_id", "source_code", "target_concept_id"],
-                found=source_map,
-                wanted=map(_source_map_row, links),
-                is_ours=our_source_map,
+    def __init__(self, warehouse: Warehouse, ledger: Ledger, usage: Usage, first_id: int) -> None:
+        self._warehouse, self._usage = warehouse, usage
+        lowest_id = min([first_id, *(local_id for _, local_id in ledger.local_ids)])
+        self._concepts = self._between(lowest_id, LOCAL_IDS[-1], "concept", "concept_id")
+        self._relationships = self._between(lowest_id, LOCAL_IDS[-1], "concept_relationship", *_ENDS)
+        self._site = SiteConcepts(warehouse, ledger, usage)
+        if below := [concept_id for concept_id in self._site.ids if concept_id < lowest_id]:
+            self._relationships += self._between(min(below), max(below), "concept_relationship", *_ENDS)
+        self._source_map: list[Row] = []
+        if warehouse.has(SOURCE_MAP):
+            warehouse.require(SOURCE_MAP, "source_concept_id")
+            ids = {"lowest": min([lowest_id, *below]), "highest": LOCAL_IDS[-1]}
+            vocabularies = sorted(site_rows.vocabularies_of(ledger))
+            self._source_map = find(
+                warehouse, SOURCE_MAP, "omop/writeback/source_map", vocabularies=vocabularies, **ids
             )
+        # That table outlives a reload, so it may hold the ids of concepts that are yet to come back.
+        promised = {row["source_concept_id"] for row in self._source_map if row["source_vocabulary_id"] != OUR_NAME}
+        self.ledger = local_concepts.with_ids(
+            self._site.ledger, self._concepts, self._relationships, usage.concept_ids | promised, first_id
         )
-    if warehouse.has("vocabulary"):
-        of_vocabulary = compare(
-            "vocabulary",
-            ["vocabulary_id"],
-            found=find(warehouse, "vocabulary", "common/writeback/rows_where", where={"vocabulary_id": OUR_NAME}),
-            wanted=[VOCABULARY_ROW] if wanted else [],
-            is_ours=lambda row: bool(ids) and not of_other_ledgers and VOCABULARY_ROW.items() <= row.items(),
+        # Of the keys that have a concept of ours.
+        self.ids = {key: local_id for key, local_id in self.ledger.ids.items() if key not in self._site.hosts}
+        self._theirs = local_concepts.theirs_among(self._concepts, self.ledger)
+        self._written = _links_ever_written(self.ledger)
+        self._targets = {decision.target.concept_id for decision in ledger.approvals}
+
+    def changes(self, vocabulary: Vocabulary, ids_in_use: set[int]) -> list[Change]:
+        """In the order that foreign keys let rows be added. `ids_in_use` are those that results will point to."""
+        standing, ids = self.ledger.standing, self.ledger.ids
+        named = {
+            key: _concept(ids[key], code, standing.last_approved[key].name)
+            for key, code in local_concepts.concept_codes(standing, ids).items()
+        }
+        wanted = [row for key, row in named.items() if key in self.ids]
+        of_other_ledgers = [row for row in self._theirs.values() if row["vocabulary_id"] == OUR_NAME]
+        _refuse_doubles(of_other_ledgers, wanted)
+        wanted += self._kept(wanted, ids_in_use)
+        of_concepts = difference(
+            self._warehouse,
+            "concept",
+            ["concept_id"],
+            found=self._concepts,
+            wanted=wanted,
+            is_ours=lambda row: row["concept_id"] not in self._theirs,
         )
-        found.insert(0, of_vocabulary)
-    return ledger, found
+        _refuse_orphans(filterfalse(self._is_our_relationship, self._relationships), of_concepts.removed)
+        links = [placed for link in _links(standing, named, vocabulary) for placed in self._placed(link)]
+        found = [of_concepts, self._of_relationships(links)]
+        if self._warehouse.has(SOURCE_MAP):
+            found.append(self._of_source_map(links))
+        if self._warehouse.has("vocabulary"):
+            where = {"vocabulary_id": OUR_NAME}
+            of_vocabulary = difference(
+                self._warehouse,
+                "vocabulary",
+                ["vocabulary_id"],
+                found=find(self._warehouse, "vocabulary", "common/writeback/rows_where", where=where),
+                wanted=[VOCABULARY_ROW] if standing.last_approved or wanted else [],
+                is_ours=lambda row: bool(ids) and not of_other_ledgers and VOCABULARY_ROW.items() <= row.items(),
+            )
+            found.insert(0, of_vocabulary)
+        return found
+
+    def _between(self, lowest: int, highest: int, table: str, *id_columns: str) -> list[Row]:
+        self._warehouse.require(table, *id_columns)
+        ids = {"id_columns": id_columns, "lowest": lowest, "highest": highest}
+        return find(self._warehouse, table, "omop/writeback/local_rows", **ids)
+
+    def _kept(self, wanted: list[Row], ids_in_use: set[int]) -> list[Row]:
+        """Our concepts that no mapping needs but results point to. They give up their code to one that is needed."""
+        needed = ids_in_use - self._theirs.keys() - {row["concept_id"] for row in wanted}
+        kept, codes = (
+            [row for row in self._concepts if row["concept_id"] in needed],
+            {row["concept_code"] for row in wanted},
+        )
+        if kept:
+            log.warning(
+                "%d local concept(s) stay without a mapping, such as %d, since measurements point to them that no "
+                "backfill in this ledger filled. Those rows stay as they are. Once they are loaded anew, "
+                "`map-labs replay` removes the concepts.",
+                *(len(kept), kept[0]["concept_id"]),
+            )
+        keys = {local_id: key for key, local_id in self.ledger.local_ids}
+        return [
+            row | {"concept_code": local_concepts.numbered(keys[row["concept_id"]].code, row["concept_id"])}
+            if row["concept_code"] in codes
+            else row
+            for row in kept
+        ]
+
+    def _placed(self, link: Link) -> list[Link]:
+        if link.key not in self._site.hosts:
+            return [link]
+        marked = link.validity | {"valid_start_date": OUR_START}
+        return [
+            link._replace(concept=link.concept | {"concept_id": host["concept_id"]}, validity=marked)
+            for host in self._site.hosts[link.key]
+        ]
+
+    def _is_ours_on_the_sites(self, row: Row, source_id: int, target_id: int) -> bool:
+        return row["valid_start_date"] == OUR_START and source_id in self._site.ids and target_id in self._targets
+
+    def _is_our_relationship(self, row: Row) -> bool:
+        ends = row["concept_id_1"], row["concept_id_2"]
+        if not (pair := {"Maps to": ends, "Mapped from": ends[::-1]}.get(row["relationship_id"])):
+            return False
+        return (pair in self._written and pair[0] not in self._theirs) or self._is_ours_on_the_sites(row, *pair)
+
+    def _of_relationships(self, links: list[Link]) -> Change:
+        theirs = defaultdict(set)
+        for row in self._relationships:
+            if row["relationship_id"] == "Maps to" and is_valid(row) and not self._is_our_relationship(row):
+                theirs[row["concept_id_1"]].add(row["concept_id_2"])
+        wanted, rivals = [], {}
+        for link in links:
+            targets = theirs[link.concept["concept_id"]] if link.key in self._site.hosts else set()
+            if not targets:
+                wanted.append(link)
+            elif is_valid(link.validity) and link.target.concept_id not in targets:
+                rivals[link.key] = min(targets)
+        site_rows.warn_of_rivals("concept_relationship", rivals.items(), left_out=True)
+        return difference(
+            self._warehouse,
+            "concept_relationship",
+            [*_ENDS, "relationship_id"],
+            found=self._relationships,
+            wanted=_relationships(wanted),
+            is_ours=self._is_our_relationship,
+        )
+
+    def _of_source_map(self, links: list[Link]) -> Change:
+        has_our_code, vocabularies = local_concepts.recogniser(self.ledger), site_rows.vocabularies_of(self.ledger)
+
+        def is_ours(row: Row) -> bool:
+            pair = row["source_concept_id"], row["target_concept_id"]
+            if row["source_vocabulary_id"] not in vocabularies:
+                return False
+            if row["valid_start_date"] == OUR_START:  # This table outlives a reload, and so the site's concept too.
+                return pair[1] in self._targets
+            return pair in self._written and has_our_code(pair[0], row["source_code"])
+
+        of_site = SiteSourceMap(filterfalse(is_ours, self._source_map), self._usage)
+        wanted = []
+        rivals: dict[bool, dict[Key, int]] = {True: {}, False: {}}
+        for link in links:
+            row = _source_map_row(link, self.ledger.standing.last_approved[link.key].source_vocabulary_id)
+            theirs = of_site.of(link.key, row["source_vocabulary_id"]) if is_valid(row) else []
+            left_out = any(site_rows.takes_the_place(it, row) for it in theirs)
+            if others := {it["target_concept_id"] or 0 for it in theirs} - {link.target.concept_id}:
+                rivals[left_out][link.key] = min(others)
+            if not left_out:
+                wanted.append(row)
+        for left_out, found in rivals.items():
+            site_rows.warn_of_rivals(SOURCE_MAP, found.items(), left_out=left_out)
+        key = ["source_vocabulary_id", "source_code", "source_concept_id", "target_concept_id"]
+        return difference(self._warehouse, SOURCE_MAP, key, found=self._source_map, wanted=wanted, is_ours=is_ours)
 
 
 def _links_ever_written(ledger: Ledger) -> set[tuple[int, int]]:
@@ -134,38 +229,38 @@ def _links(standing: Standing, concepts: dict[Key, Row], vocabulary: Vocabulary)
             # A row cannot point at a concept that a reload took away.
             if (concept := vocabulary.by_id.get(target.concept_id)) and concept.target == target:
                 ended = VALID | {"valid_end_date": day, "invalid_reason": "U" if replaced else "D"}
-                yield Link(concepts[key], concept, ended)
+                yield Link(key, concepts[key], concept, ended)
     for key, decision in standing.approved.items():
-        yield Link(concepts[key], vocabulary.by_id[decision.target.concept_id], VALID)
+        yield Link(key, concepts[key], vocabulary.by_id[decision.target.concept_id], VALID)
 
 
 def _relationships(links: list[Link]) -> Iterator[Row]:
-    for concept, target, validity in links:
+    for _, concept, target, validity in links:
         local, standard = concept["concept_id"], target.concept_id
         yield {"concept_id_1": local, "concept_id_2": standard, "relationship_id": "Maps to"} | validity
         yield {"concept_id_1": standard, "concept_id_2": local, "relationship_id": "Mapped from"} | validity
 
 
-def _source_map_row(link: Link) -> Row:
+def _source_map_row(link: Link, vocabulary_id: str) -> Row:
     return {
         "source_code": link.concept["concept_code"],
         "source_concept_id": link.concept["concept_id"],
-        "source_vocabulary_id": OUR_NAME,
+        "source_vocabulary_id": vocabulary_id,
         "source_code_description": link.concept["concept_name"],
         "target_concept_id": link.target.concept_id,
         "target_vocabulary_id": link.target.vocabulary_id,
     } | link.validity
 
 
-def _refuse_doubles(others: list[Row], concepts: dict[Key, Row]) -> None:
-    if doubled := {row["concept_code"] for row in others} & {row["concept_code"] for row in concepts.values()}:
+def _refuse_doubles(others: list[Row], concepts: list[Row]) -> None:
+    if doubled := {row["concept_code"] for row in others} & {row["concept_code"] for row in concepts}:
         raise InputError(
             f"The vocabulary {OUR_NAME} already has the code {min(doubled)!r}, which this ledger did not write. "
             "Use the --results-schema and --results-dsn of the run that did. Nothing was changed."
         )
 
 
-def _refuse_orphans(their_relationships: list[Row], removed: list[Row]) -> None:
+def _refuse_orphans(their_relationships: Iterable[Row], removed: list[Row]) -> None:
     in_use = {row[end] for row in their_relationships for end in _ENDS}
     if needed := in_use & {row["concept_id"] for row in removed}:
         raise InputError(

@@ -23,9 +23,26 @@ class WrittenBack:
         """Whether there was anything to do."""
         return bool(self.plan)
 
+    @property
+    def measurements_changed(self) -> int:
+        """How many rows of `measurement` itself change."""
+        return self.plan.backfill.n_changed
+
+    @property
+    def results_remapped(self) -> int:
+        """How many results gain, lose or change their approved target, as `mapped_measurement` shows."""
+        return sum(
+            use.n_rows
+            for use in self.plan.usage.uses
+            for was, new in [(self.plan.before.mapping_as_read(use), self.plan.after.standing.mapping(use.key))]
+            if (was and was.target) != (new and new.target)
+        )
+
     @cached_property
     def tables(self) -> pd.DataFrame:
         counts = [(it.table, len(it.added), len(it.updated), len(it.removed)) for it in self.plan.changes if it]
+        if self.measurements_changed:
+            counts.append(("measurement", 0, self.measurements_changed, 0))
         frame = pd.DataFrame(counts, columns=["table", "added", "updated", "removed"])
         return frame.groupby("table", sort=False, as_index=False).sum()
 
@@ -43,11 +60,9 @@ class WrittenBack:
 
     @cached_property
     def to_review(self) -> pd.DataFrame:
-        """Approvals that are on hold, since the vocabulary has no sure successor to their target."""
-        held = [it for it in self.plan.after.standing.current.values() if it.verdict == "review"]
-        return pd.DataFrame(
-            [(*it.key, it.name, it.evidence) for it in held], columns=["source", "code", "unit", "name", "cause"]
-        )
+        """Approvals that are on hold, since their target has no sure successor or their results have other units."""
+        held = [(*it.key, it.name, it.evidence) for it in self.plan.after.standing.on_hold]
+        return pd.DataFrame(held, columns=["source", "code", "unit", "name", "cause"])
 
     def summary(self) -> dict[str, Any]:
         status = "dry run" if self.dry_run else "script written" if self.script else "done"
@@ -58,8 +73,9 @@ class WrittenBack:
             **self.figures,
             "mappings_changed": len(self.mappings),
             "mappings_in_force": len(self.plan.after.standing.approved),
+            "results_remapped": self.results_remapped,
+            "measurements_changed": self.measurements_changed,
             "tables": self.tables,
-            "backfilled_rows_follow": self.plan.touches_backfill or None,
             "difference": self.mappings if self.dry_run else None,
             "to_review": self.to_review,
         }

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,12 +13,15 @@ from omop_gram.files import write_text
 from omop_gram.labs.decisions import Decision, Target
 from omop_gram.warehouse import ledger as ledger_tables
 from omop_gram.warehouse.connection import Warehouse
+from omop_gram.warehouse.lab_key import ontology_tables
+from omop_gram.warehouse.lab_usage import Usage
 from omop_gram.warehouse.ledger import Ledger, Step
 from omop_gram.warehouse.results import now
 from omop_gram.warehouse.writeback import i2b2, measurements, omop
+from omop_gram.warehouse.writeback.backfill import BACKFILLED, Backfill, planned_backfill, write_backfill
 from omop_gram.warehouse.writeback.changes import Change
 from omop_gram.warehouse.writeback.local_concepts import FIRST_ID
-from omop_gram.warehouse.writeback.measurements import BACKFILLED, LAB_MAPPING, Usage
+from omop_gram.warehouse.writeback.measurements import LAB_MAPPING, View
 from omop_gram.warehouse.writeback.targets import Vocabulary
 from omop_gram.warehouse.writeback.writer import Script, Writer
 
@@ -31,34 +34,48 @@ class Plan:
     after: Ledger
     changes: list[Change] = field(default_factory=list)
     mappings: pa.Table | None = None  # The new rows of `lab_mapping`.
-    needs_view: bool = False
+    view: View | None = None  # If it is to be made anew.
+    backfill: Backfill = field(default_factory=Backfill)
     revised: tuple[Decision, ...] = ()  # Approvals that the vocabulary has moved on from.
+    usage: Usage = field(default_factory=lambda: Usage([]))
 
     @property
     def step(self) -> Step | None:
-        return self.after.steps[-1] if self.after.steps != self.before.steps else None
-
-    @property
-    def touches_backfill(self) -> bool:
-        backfills = [step for step in self.after.steps if step.backfill and step.step not in self.before.undone]
-        has_cause = self.mappings is not None or any(
-            self.step and it.step in (self.step.step, self.step.undoes) for it in backfills
-        )
-        return bool(backfills) and has_cause
+        return self.after.step_since(self.before)
 
     def __bool__(self) -> bool:
-        return self.after is not self.before or any(self.changes) or self.mappings is not None or self.needs_view
+        return self.after is not self.before or self.mappings is not None or any([*self.changes, self.view])
 
 
 @contextmanager
 def opened(warehouse: Warehouse, command: str, *, dry_run: bool) -> Iterator[tuple[Ledger, int]]:
-    """The ledger and this run's id, with other writers kept out. A dry run leaves no trace, not even in `run`."""
-    warehouse.refresh()
-    if dry_run:
-        yield Ledger.read(warehouse.results), 0
-        return
-    with warehouse.results.run(f"map-labs {command}") as run, warehouse.db.lock("the vocabulary"):
-        yield Ledger.read(warehouse.results), run.id
+    """The ledger and this run's id, in one transaction for all that is read and written.
+
+    Other writers are kept out. A dry run leaves no trace, not even in `run`.
+    """
+    with ExitStack() as stack:
+        run_id = 0
+        if not dry_run:
+            run_id = stack.enter_context(warehouse.results.run(f"map-labs {command}")).id
+            stack.enter_context(warehouse.db.lock("the vocabulary"))
+        stack.enter_context(_foreign_keys_explained())
+        warehouse.refresh()
+        transactions = [_after_reloads(warehouse, dry_run)]
+        # Across two databases the inner commit comes first. The order is the one that running again can repair.
+        if warehouse.results.db is not warehouse.db:
+            transactions.insert(0 if command == "undo" else 1, warehouse.results.db.transaction())
+        for transaction in transactions:
+            stack.enter_context(transaction)
+        warehouse.refresh()  # The ETL that it waited for may have built a table anew.
+        yield Ledger.read(warehouse.results), run_id
+
+
+def _after_reloads(warehouse: Warehouse, dry_run: bool) -> AbstractContextManager[None]:
+    """A transaction that waits for an ETL's open one: rows that the ETL is putting back must not be written twice."""
+    names = [i2b2.DIMENSION, *ontology_tables(warehouse)] if warehouse.layout == "i2b2" else omop.TABLES
+    changed = list(map(warehouse.table, names))
+    facts = warehouse.table(measurements.FACTS[warehouse.layout])
+    return warehouse.db.transaction(reading=[*changed, facts], writing=[] if dry_run else changed)
 
 
 def vocabulary_for(warehouse: Warehouse, ledger: Ledger, *more: Target) -> Vocabulary:
@@ -76,36 +93,38 @@ def planned(
     before: Ledger,
     after: Ledger,
     vocabulary: Vocabulary,
-    usage: Usage | None = None,
+    usage: Usage,
     first_id: int = FIRST_ID,
 ) -> Plan:
+    after = after.in_todays_units(usage)
     # A revision keeps its approval's step, so that an undo takes back both.
     stamp = {"vocabulary_version": vocabulary.version, "recorded_at": now()}
-    holding = [it for it in after.standing.current.values() if it.verdict != "no_match" and vocabulary.is_loaded]
-    revisions = (vocabulary.revised(decision, after.standing) for decision in holding)
+    holding = [it for it in after.standing.current.values() if it.verdict in ("approved", "review")]
+    revisions = (vocabulary.revised(decision, after.standing) for decision in holding if vocabulary.is_loaded)
     revised = tuple(it._replace(**stamp) for it in revisions if it)  # type: ignore[arg-type]
     after = after.plus(decisions=revised)
+    backfill = Backfill()
     if warehouse.layout == "i2b2":
+        mappings = measurements.changed_mappings(warehouse, after.standing, {})
         changes = i2b2.changes(warehouse, after)
     else:
-        after, changes = omop.changes(
-            warehouse, after, vocabulary, usage.source_concept_ids if usage else set(), first_id
-        )
-    mappings = measurements.changed_mappings(warehouse, after)
-    needs_view = bool(after.approvals) and measurements.view_is_stale(warehouse)
-    return Plan(before, after, changes, mappings, needs_view, revised)
+        local = omop.LocalRows(warehouse, after, usage, first_id)
+        after = local.ledger
+        mappings = measurements.changed_mappings(warehouse, after.standing, local.ids)
+        if (before.backfills or after.backfills) and (after is not before or mappings is not None):
+            backfill = planned_backfill(warehouse, usage, before, after, local.ids)
+        changes = local.changes(vocabulary, backfill.leaves(usage).concept_ids)
+    view = measurements.changed_view(warehouse) if after.approvals else None
+    return Plan(before, after, changes, mappings, view, backfill, revised, usage)
 
 
 def carry_out(warehouse: Warehouse, plan: Plan, *, dry_run: bool, sql: str | Path | None) -> None:
+    """Inside `opened`."""
     if sql:
         _write_script(warehouse, plan, Path(sql), dry_run)
     elif plan and not dry_run:
         _refuse_without_rights(warehouse, plan)
-        # Across two databases the inner commit comes first. The order is the one that running again can repair.
-        ledger_db, other_db = warehouse.results.db, warehouse.db
-        outer, inner = (ledger_db, other_db) if _is_undo(plan) else (other_db, ledger_db)
-        with _foreign_keys_explained(), outer.transaction(), inner.transaction():
-            _write(Writer(warehouse), plan, with_ledger=True)
+        _write(Writer(warehouse), plan, with_ledger=True)
 
 
 def _write(writer: Writer, plan: Plan, *, with_ledger: bool) -> None:
@@ -114,14 +133,12 @@ def _write(writer: Writer, plan: Plan, *, with_ledger: bool) -> None:
         _record(writer, plan)
     for change in plan.changes:
         writer.add_and_update(change)
-    if plan.touches_backfill:
-        measurements.forget_reloaded_rows(writer)
+    if plan.backfill:
+        write_backfill(writer, plan.backfill)
     if with_ledger and plan.mappings is not None:
         writer.replace(LAB_MAPPING, plan.mappings)
-    if plan.needs_view:
-        measurements.create_view(writer)
-    if plan.touches_backfill:
-        measurements.update_backfill(writer, plan.after, plan.step.step if plan.step and plan.step.backfill else None)
+    if plan.view:
+        measurements.create_view(writer, plan.view)
     for change in reversed(plan.changes):
         writer.remove(change)
     if with_ledger and _is_undo(plan):
@@ -140,23 +157,21 @@ def _is_undo(plan: Plan) -> bool:
 def _write_script(warehouse: Warehouse, plan: Plan, path: Path, dry_run: bool) -> None:
     script, writer = Script(warehouse), Writer(warehouse)
     with_ledger = warehouse.results.db is warehouse.db
+    keeps_ledger = plan and not dry_run
+    if keeps_ledger and with_ledger:  # Made now, they belong to this account and not to the one that runs the script.
+        for table in [*ledger_tables.TABLES, LAB_MAPPING, *[BACKFILLED][: bool(plan.backfill)]]:
+            writer.create(table)
+        if plan.view:
+            measurements.create_view(writer, plan.view)
     if plan and with_ledger:
         script.stop_if_longer(ledger_tables.MAPPING_STEP, len(plan.after.steps))
     _write(script, plan, with_ledger=with_ledger)
     write_text(path, script.text())
-    if dry_run or not plan:
-        return
-    with warehouse.results.db.transaction():
-        if with_ledger:  # Made now, and empty, they belong to this account and not to the one that runs the script.
-            for table in [*ledger_tables.TABLES, LAB_MAPPING, *[BACKFILLED][: plan.touches_backfill]]:
-                writer.create(table)
-            if plan.needs_view:
-                measurements.create_view(writer)
-        else:
-            _record(writer, plan)
-            if plan.mappings is not None:
-                writer.replace(LAB_MAPPING, plan.mappings)
-            log.warning("The script cannot reach --results-dsn, so the ledger there was brought up to date now.")
+    if keeps_ledger and not with_ledger:
+        _record(writer, plan)
+        if plan.mappings is not None:
+            writer.replace(LAB_MAPPING, plan.mappings)
+        log.warning("The script cannot reach --results-dsn, so the ledger there was brought up to date now.")
 
 
 def _refuse_without_rights(warehouse: Warehouse, plan: Plan) -> None:
@@ -165,7 +180,7 @@ def _refuse_without_rights(warehouse: Warehouse, plan: Plan) -> None:
         for change in plan.changes
         for privilege, rows in [("INSERT", change.added), ("UPDATE", change.updated), ("DELETE", change.removed)]
         if rows
-    ] + [("UPDATE", "measurement")] * plan.touches_backfill
+    ] + [("UPDATE", "measurement")] * bool(plan.backfill.moves)
     if lacking := [
         f"{right} on {table}" for right, table in needed if not warehouse.db.may(right, warehouse.table(table))
     ]:

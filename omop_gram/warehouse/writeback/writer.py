@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from omop_gram.db import Database, TableName
+from omop_gram.db import Database, Sql, TableName
 from omop_gram.errors import InputError
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
@@ -32,7 +32,7 @@ class Writer:
     def insert(self, table: TableName, rows: pa.Table, key: Sequence[str]) -> None:
         self.warehouse.db.insert(table, rows)
 
-    def staged(self, rows: pa.Table) -> AbstractContextManager[TableName]:
+    def staged(self, rows: pa.Table | Sql) -> AbstractContextManager[TableName]:
         return self.warehouse.db.staged(rows)
 
     def append(self, table: ResultTable, rows: pa.Table) -> None:
@@ -95,11 +95,15 @@ class Script(Writer):
             self.execute("common/writeback/insert_absent", **arriving)
 
     @contextmanager
-    def staged(self, rows: pa.Table) -> Iterator[TableName]:
-        table = TableName((), "omop_gram_rows")
-        self.execute("common/create_table", table=table, columns=list(rows.schema))
-        if len(rows):
-            self.execute("common/insert_rows", table=table, columns=rows.schema.names, rows=tuples(rows))
+    def staged(self, rows: pa.Table | Sql) -> Iterator[TableName]:
+        if isinstance(rows, Sql):
+            table = TableName((), "omop_gram_found")
+            self.execute("common/create_table_as", table=table, query=rows)
+        else:
+            table = TableName((), "omop_gram_rows")
+            self.execute("common/create_table", table=table, columns=list(rows.schema))
+            if len(rows):
+                self.execute("common/insert_rows", table=table, columns=rows.schema.names, rows=tuples(rows))
         yield table
         self.execute("common/drop_table", table=table)
 
@@ -116,10 +120,13 @@ class Script(Writer):
     def create(self, table: ResultTable) -> None:
         if table.name in self._created:
             return
-        name = self._result(table)
+        name, results = self._result(table), self.warehouse.results
         if not self._created:
             self.execute("common/create_schema", schema=TableName(name.schema[:-1], name.schema[-1]))
         self._created.add(table.name)
+        if migration := results.migration(table):
+            self.statements += migration
+            return
         self.execute("common/writeback/create_absent_table", table=name, columns=list(table.schema))
         entry = pa.table([[table.name], [table.format_version]], TABLE_FORMAT.schema)
         self.append(TABLE_FORMAT, entry)

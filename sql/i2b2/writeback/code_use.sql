@@ -7,6 +7,6 @@
     WHERE {{ key.is_result() }} AND concept_cd <> ''
     GROUP BY {{ grouped_as_spelled(key.texts) }}
 ){% endset %}
-SELECT lab_source AS source, lab_code AS code, lab_unit AS unit, stored_code, stored_unit,
-       0 AS source_concept_id, n_rows, 0 AS n_unmapped
-FROM {{ key.keyed(counted, lookup, [] if lookup is defined else ["unit"]) }} AS r
+SELECT lab_source AS source, lab_code AS code, lab_unit AS unit, stored_unit, n_rows,
+       0 AS concept_id, 0 AS source_concept_id, 0 AS lacks_loinc
+FROM {{ key.keyed(counted, lookup) }} AS r

@@ -7,6 +7,6 @@ SELECT
 {% for column in columns %}
     f.{{ column | name }}{% if not loop.last %},{% endif +%}
 {% endfor %}
-FROM {{ key.keyed(facts, lookup, [] if lookup is defined else ["unit"]) }} AS f
+FROM {{ key.keyed(facts, lookup) }} AS f
 {{ joined(mapping, "lab_source" | name, "lab_code" | name, "lab_unit" | name) }}
 WHERE {{ key.is_result() }}

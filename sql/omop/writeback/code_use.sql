@@ -1,13 +1,25 @@
--- One row per source, code, unit and source concept of the lab results.
-{% import "omop/lab_key.sql" as key %}
+-- One row per source, code and unit of the lab results, and per unit and concepts as they are stored.
+{% import "omop/lab_key.sql" as key with context %}
+{% from "common/labs/rules.sql" import grouped_as_spelled, spelled_columns with context %}
+{% set of_claim = ["step", "earlier_id", "earlier_source_id"] if backfilled else [] %}
+{% set ids = key.ids + ["measurement_concept_id"] + of_claim %}
+{% set facts = cdm.measurement %}
+{% set counted %}(
+    SELECT {{ spelled_columns(key.texts) }}, {{ ids | names }}, COUNT(*) AS n_rows
+    FROM {% if backfilled %}{% include "omop/writeback/with_claim.sql" %}{% else %}{{ facts }}{% endif %} AS m
+    GROUP BY {{ grouped_as_spelled(key.texts) }}, {{ ids | names }}
+){% endset %}
 SELECT
-    {{ key.source() }} AS source, {{ key.code() }} AS code, {{ key.unit() }} AS unit,
-    m.measurement_source_concept_id AS source_concept_id, m.n_rows, m.n_unmapped
-FROM (
-    SELECT measurement_source_value, unit_source_value, measurement_source_concept_id,
-           COUNT(*) AS n_rows, SUM(CASE WHEN measurement_concept_id <> 0 THEN 0 ELSE 1 END) AS n_unmapped
-    FROM {{ cdm.measurement }} AS m
-    WHERE measurement_source_value <> ''
-    GROUP BY measurement_source_value, unit_source_value, measurement_source_concept_id
-) AS m
-LEFT JOIN {{ cdm.concept }} AS issuer ON issuer.concept_id = m.measurement_source_concept_id AND issuer.concept_id <> 0
+    lab_source AS source, COALESCE(lab_code, '') AS code, lab_unit AS unit, stored_unit, n_rows,
+    measurement_concept_id AS concept_id, measurement_source_concept_id AS source_concept_id,
+{% for column in of_claim %}
+    {{ column | name }},
+{% endfor %}
+    {# A concept that the vocabulary lacks may be a good one, unless its id is local. #}
+    CASE WHEN COALESCE(measurement_concept_id, 0) = 0 OR measurement_concept_id > 2000000000 THEN 1
+         WHEN held.concept_id IS NULL THEN 0
+         WHEN held.vocabulary_id = 'LOINC' AND held.standard_concept = 'S'
+              AND COALESCE(TRIM(held.invalid_reason), '') = '' THEN 0
+         ELSE 1 END AS lacks_loinc
+FROM {{ key.keyed(counted, lookup) }} AS m
+LEFT JOIN {{ cdm.concept }} AS held ON held.concept_id = m.measurement_concept_id
