@@ -31,7 +31,7 @@ _AMBIGUOUS = {
 _PER_DECILITRE = {"g%": "g/dl", "mg%": "mg/dl", "ug%": "ug/dl"}
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹", "0123456789")
 _POWER_OF_TEN = re.compile(r"[x*×]?(?:10(?:\*\*|\*|\^|e|exp|~|(?=[369]$|12$))|1?e|\^)\+?0?(\d{1,2})(.*)")
-_BODY_SURFACE = re.compile(r"1[.,]?73?\.?(m2|m\^2|qm|m|sqm|squaremeter)?(bsa|kof|sc)?|kof|bsa|\{1\.73_?m2\}")
+_BODY_SURFACE = re.compile(r"1[.,]?73?\.?(10\*-2\.)?(m2|m\^2|qm|m|sqm|squaremeter)?(bsa|kof|sc)?|kof|bsa|\{1\.73_?m2\}")
 # What a unit is "of" changes no factor: mg/mmol creatinine, mg/L FEU, mOsm/kg H2O.
 _REMARK = re.compile(
     r"(?:of)?([ck]rea\w*|cr|feu|ddu|hb|hgb|h2o|h20|prot\w*|bce|fe?ae?ces|stuhl|ulost\w*|(?:a|at|bei)?37°?c|ph7\S*)"
@@ -83,7 +83,7 @@ def read_unit(spelling: str) -> Unit:
     for pattern, (likelier, other) in _AMBIGUOUS.items():
         if re.fullmatch(pattern, text):
             return replace(_measure(likelier), alternative=_measure(other))
-    if re.search(r"[\[{]", text):  # Meant as UCUM, perhaps in OMOP's dialect.
+    if re.search(r"[\[{]|^10\*-\d+\.", text):  # Meant as UCUM, perhaps in OMOP's dialect.
         strict = text.replace("[U]", "U").replace("[iU]", "[IU]")
         if strict.isascii() and ucum.is_valid(re.sub(r"\{[!-z|~]*\}", "{a}", strict)):  # Parsing is slow, and cached.
             return _measure(strict)

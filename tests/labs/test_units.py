@@ -7,7 +7,7 @@ import pytest
 
 from omop_gram.errors import InputError
 from omop_gram.labs import ucum
-from omop_gram.labs.units import read_unit, unit_in_name
+from omop_gram.labs.units import read_unit, same_scale, unit_in_name
 
 # The one case that the library misses: its metre of mercury is 133,322.387 Pa, which UCUM rounds to 133,322.
 MISCONVERTED = {("m[Hg]", "g.s-2.m-1")}
@@ -28,6 +28,7 @@ SPELLINGS = {
     "mmol/d": ["mmol/døgn", "mmol/die"],
     "mg/dL": ["mg%", "MG/DL"],
     "mL/min/{1.73_m2}": ["ml/min/1,73m²", "mL/min/1.73m2", "ml/min/173m2", "mL/min/1.73 sq m"],
+    "Cel": ["Cel", "°C"],
     "mm[Hg]": ["mm Hg", "mmHg"],
     "/[HPF]": ["/hpf", "/GF", "/champ", "p/campo"],
     "s": ["sec", "Sek.", "segundos"],
@@ -103,3 +104,20 @@ def converts(case):
 
 def test_ucum_conversion_cases(shared):
     assert {(it["srcUnit"], it["dstUnit"]) for it in cases(shared, "conversion") if not converts(it)} == MISCONVERTED
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "test_name", "expected"),
+    [
+        ("10*-3.eq/L", "mEq/L", "Calcium", True),  # OMOP's own codes for these units.
+        ("mL/min/(173.10*-2.m2)", "ml/min/1,73m2", "GFR", True),
+        ("K/uL", "10*9/L", "Platelets", True),
+        ("mEq/L", "mmol/L", "Sodium [Moles/volume] in Blood", True),
+        ("mEq/L", "mmol/L", "Calcium [Moles/volume] in Blood", False),
+        ("%", "L/L", "Hematocrit", False),
+        ("/hpf", "/lpf", "Casts", False),
+        ("odd", "odder", "Anything", False),
+    ],
+)
+def test_which_spellings_are_on_one_scale(one, other, test_name, expected):
+    assert same_scale(one, other, test_name) is expected
