@@ -36,6 +36,7 @@ _TABLE_COLUMNS = {
 _TABLE_SYNONYMS = ["SHORTNAME", "RELATEDNAMES2", "DisplayName", "CONSUMER_NAME"]
 _WITH_PROPERTY = re.compile(r"(?P<analyte>.+?) \[(?P<property>[^\]]+)\](?P<remark>.*?)(?: (?:in|of) (?P<system>.+))?")
 _WITHOUT_PROPERTY = re.compile(r"(?P<analyte>.+)(?P<property>)(?P<remark>) (?:in|of) (?P<system>[A-Z\d].*)")
+_GLOSS = re.compile(r"\s*[(=].*")  # Athena explains some parts, as in "Time (e.g. seconds)".
 _DURATION = re.compile(r"\d+ hours? ")
 # "Platelet [Entitic mean volume]" is another test than "Platelets [#/volume]", not another unit for it.
 _PART_OF_THE_NAME = {"distribution width", "velocity", "volume", "mass"}
@@ -101,6 +102,11 @@ def property_kinds() -> dict[str, list[str]]:
 def _properties() -> dict[str, str]:
     rows = lexicon.rows("properties")
     return {name.lower(): row["property"] for row in rows for name in lexicon.choices(row["names"])}
+
+
+@cache
+def _property(name: str) -> str:
+    return _properties().get(_GLOSS.sub("", name).strip().lower(), "")
 
 
 class Catalogue:
@@ -188,7 +194,7 @@ def _parse(name: str, given_property: str, given_system: str, scale: str, time: 
     system, adjusted, adjustment = (system or "").partition(" adjusted ")
     remark = found["remark"].replace("(viral load)", "") if found else ""
     challenge = f"{remark} {adjusted}{adjustment} {challenge}".strip()
-    measure = _properties().get(given_property.lower()) or _properties().get(bracket.lower(), "")
+    measure = _property(given_property) or _property(bracket)
     if not measure and scale.lower()[:3] in ("ord", "nom", "nar", "doc"):
         measure = "finding"
     duration = _DURATION.match(system)

@@ -63,6 +63,49 @@ def measurements(seed, n=3000, sentinels=True):
     return rows
 
 
+CONCEPTS = [
+    {"concept_id": 100 + n, "domain_id": "Unit", "vocabulary_id": "UCUM", "concept_code": unit}
+    for n, unit in enumerate(sorted({unit for _, unit in _DRAW} - {""}))
+] + [{"concept_id": 2_000_000_001, "domain_id": "Measurement", "vocabulary_id": "Site", "concept_code": "PLT"}]
+
+
+def as_other_etls_store(rows, seed):
+    """The same results, with each code, unit, time and bound moved at random to another place that may hold it."""
+    rng, ids = random.Random(seed), {concept["concept_code"]: concept["concept_id"] for concept in CONCEPTS}
+    for row in map(dict, rows):
+        row["measurement_source_concept_id"] = ids["PLT"] if row["measurement_source_value"] == "PLT" else 0
+        if row["measurement_source_concept_id"] and rng.random() < 0.5:
+            row["measurement_source_value"] = None
+        row["unit_concept_id"] = rng.choice([0, None, ids["%"]]) if row["unit_source_value"] else 0
+        if rng.random() < 0.5:
+            row["unit_concept_id"] = ids.get(row["unit_source_value"])
+            row["unit_source_value"] = rng.choice([None, "@"])
+        if rng.random() < 0.5:
+            form = rng.choice(["%H:%M:%S", "%H%M%S", "%I:%M:%S %p", "%Y-%m-%dT%H:%M:%S.000"])
+            row["measurement_time"] = row["measurement_datetime"].strftime(form)
+            row["measurement_datetime"] = rng.choice([None, row["measurement_date"]])
+        if kind(row) == "censored" and rng.random() < 0.5:
+            row["value_source_value"] = f"{rng.choice(['<', '>=', '≤ '])}{row['value_as_number']}"
+            row["operator_concept_id"] = rng.choice([None, 0, EQUALS])
+        yield row
+
+
+def as_facts_with_units_in_terms(rows, seed):
+    """i2b2's tables, where a fact may leave out the unit that its code's term has."""
+    rng, usual = random.Random(seed), {"LAB:PLT": "G/L", "LAB:007": "µmol/L", "LAB:NA": "mmol/L"}
+    facts = [
+        fact | {"units_cd": rng.choice([None, "@", fact["units_cd"]])}
+        if fact["units_cd"] == usual.get(fact["concept_cd"], "")
+        else fact
+        for fact in as_facts(rows)
+    ]
+    terms = [
+        {"c_hlevel": 1, "c_fullname": code, "c_basecode": code, "c_metadataxml": f"<NormalUnits>{unit}</NormalUnits>"}
+        for code, unit in usual.items()
+    ]
+    return {"observation_fact": facts, "table_access": [{"c_table_cd": "L", "c_table_name": "labs"}], "labs": terms}
+
+
 def as_facts(rows):
     """The same results in i2b2, each with a modifier row. i2b2 keeps flags in place of ranges."""
     facts = []

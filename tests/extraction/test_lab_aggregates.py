@@ -34,6 +34,19 @@ def test_awkward_results_equal_the_reference(dsn, layout, monkeypatch):
     assert set(labs.source) == {prefix.rstrip(":")}
 
 
+@pytest.mark.parametrize("layout", ["omop", "i2b2"])
+def test_it_makes_no_difference_where_the_etl_put_a_code_unit_time_or_bound(dsn, layout):
+    rows = reference.measurements(seed=5, n=1000)
+    if layout == "omop":
+        load_rows(dsn, measurement=list(reference.as_other_etls_store(rows, seed=5)), concept=reference.CONCEPTS)
+    else:
+        load_rows(dsn, **reference.as_facts_with_units_in_terms(rows, seed=5))
+    labs, panels = extracted(dsn)
+    prefix = "LAB:" if layout == "i2b2" else ""
+    reference.assert_aggregates(labs, reference.aggregates(rows), prefix)
+    reference.assert_panels(panels, reference.panels(rows), prefix)
+
+
 @pytest.mark.parametrize("longest_array", [1, 200])
 def test_postgresql_keeps_the_largest_tests_out_of_arrays(postgres_dsn, longest_array, monkeypatch):
     monkeypatch.setattr(PostgreSQL, "longest_array", longest_array)
