@@ -39,6 +39,7 @@ _WITHOUT = {
         "concept": "LOINC comes from --loinc or concept_dimension",
     },
 }
+_SOURCE_MAP = "source_to_concept_map"  # Written wherever it exists, even empty.
 _WRITTEN_BACK = {"omop": ["concept", "concept_relationship", "vocabulary"], "i2b2": ["concept_dimension"]}
 
 
@@ -80,7 +81,7 @@ def check(warehouse: Warehouse) -> Checked:
         "extract --only visits": visits,
         "build-ccs": visits,
         "map-labs": labs + ([] if has_loinc else ["LOINC: load Athena's vocabulary, or pass --loinc"]),
-        "map-labs apply": [lack for table in _WRITTEN_BACK[warehouse.layout] for lack in _unwritable(warehouse, table)],
+        "map-labs apply": _lacks_to_write_back(warehouse) + lacking(),
         "predict-hf": visits,
     }
     commands = [{"command": name, "ready": not missing, "lacks": "; ".join(missing)} for name, missing in lacks.items()]
@@ -89,6 +90,25 @@ def check(warehouse: Warehouse) -> Checked:
 
 def _rows(warehouse: Warehouse, table: str) -> int | None:
     return warehouse.count("common/row_count", table=warehouse.table(table)) if warehouse.has(table) else None
+
+
+def _lacks_to_write_back(warehouse: Warehouse) -> list[str]:
+    if warehouse.db.is_read_only:
+        return ["a connection that may write, which a standby or a read-only session is not"]
+    written = _WRITTEN_BACK[warehouse.layout] + [_SOURCE_MAP] * (
+        warehouse.layout == "omop" and warehouse.has(_SOURCE_MAP)
+    )
+    lacks = [lack for table in written for lack in _unwritable(warehouse, table)]
+    if warehouse.layout == "i2b2":
+        # Which ontology tables get terms depends on the approvals, so any one will do.
+        stored = [table.name for table in warehouse.db.tables(warehouse.vocabulary_schema)]
+        of_each = [
+            _unwritable(warehouse, name)
+            for name in stored
+            if warehouse.has(name, "c_basecode") and name.lower() != "table_access"
+        ]
+        lacks += min(of_each, key=len, default=[])
+    return lacks
 
 
 def _unwritable(warehouse: Warehouse, table: str) -> list[str]:

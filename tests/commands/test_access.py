@@ -13,6 +13,7 @@ import pytest
 
 import omop_gram
 from omop_gram import db, demo
+from tests import postgres
 from tests.extraction.test_diagnoses import condition, omop
 from tests.support import sql
 
@@ -54,6 +55,46 @@ def test_an_account_that_may_only_select_is_enough(cli, reader_dsn, postgres_dsn
         rows = sql("duckdb:///results.duckdb", f"SELECT * FROM omop_gram.{query}")
         assert sorted(rows) == sorted(sql(postgres_dsn, f"SELECT * FROM omop_gram.{query}")) != []
     assert PASSWORD.encode() not in Path("results.duckdb").read_bytes()
+
+
+def applying(cli, dsn):
+    return {row["command"]: row for row in cli("check", "--dsn", dsn, "--json").json["commands"]}["map-labs apply"]
+
+
+def test_check_calls_apply_ready_only_if_it_could_write(cli, postgres_dsn):
+    role = postgres_dsn.rpartition("/")[2]
+    written = ["concept", "concept_relationship", "vocabulary", "source_to_concept_map"]
+    sql(postgres_dsn, "".join(f"CREATE TABLE {table} (n INT);" for table in written))
+    sql(postgres_dsn, f"CREATE ROLE {role} LOGIN; GRANT ALL ON {', '.join(written)} TO {role}")
+    dsn = postgres_dsn.replace("postgres@", f"{role}@")
+    assert "--results-dsn" in applying(cli, dsn)["lacks"]
+    sql(postgres_dsn, f"CREATE SCHEMA omop_gram AUTHORIZATION {role}")
+    assert applying(cli, dsn)["ready"]
+    assert "read-only session" in applying(cli, f"{dsn}?options=-cdefault_transaction_read_only=on")["lacks"]
+    sql(postgres_dsn, f"REVOKE INSERT ON source_to_concept_map FROM {role}")
+    assert applying(cli, dsn)["lacks"] == "INSERT on source_to_concept_map"
+
+
+def test_check_wants_an_ontology_table_that_apply_could_write(cli, postgres_dsn):
+    role = postgres_dsn.rpartition("/")[2]
+    sql(
+        postgres_dsn,
+        f"""CREATE TABLE concept_dimension (concept_cd TEXT); CREATE TABLE labs (c_basecode TEXT);
+        CREATE ROLE {role} LOGIN; CREATE SCHEMA omop_gram AUTHORIZATION {role};
+        GRANT ALL ON concept_dimension TO {role}; GRANT SELECT, UPDATE, DELETE ON labs TO {role}""",
+    )
+    assert applying(cli, postgres_dsn.replace("postgres@", f"{role}@"))["lacks"] == "INSERT on labs"
+
+
+@pytest.mark.usefixtures("postgres_server")
+def test_nothing_that_writes_is_ready_on_a_standby(cli):
+    with postgres.Server() as server:
+        sql(server.dsn(), "CREATE TABLE concept (concept_id INT)")
+        server.control("stop", "fast")
+        (server.folder / "data" / "standby.signal").touch()
+        server.control("start")
+        assert "standby" in applying(cli, server.dsn())["lacks"]
+        assert not cli("check", "--dsn", server.dsn(), "--json").json["may_write_results"]
 
 
 def test_check_writes_nothing_and_says_what_each_command_lacks(cli, duckdb_dsn):
