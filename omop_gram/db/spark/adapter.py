@@ -202,6 +202,10 @@ class Spark(Database):
             yield
         except (PySparkException, Py4JError, ConnectionError) as error:
             raise self._error(error) from None
+        except KeyboardInterrupt:
+            with suppress(Exception):  # The signal may have ended Spark too.
+                self._session.interruptAll()
+            raise
 
     def _error(self, error: Exception) -> OmopGramError:
         text = str(error).strip()

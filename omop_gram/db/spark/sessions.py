@@ -2,11 +2,15 @@
 
 import logging
 import os
+import signal
 import warnings
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 from pyspark.sql import SparkSession
+lazy from pyspark.sql.connect.client import DefaultChannelBuilder
+lazy from pyspark.sql.connect.client.retries import DefaultPolicy
+lazy from pyspark.sql.connect.session import SparkSession as ConnectSession
 
 from omop_gram.errors import InputError
 
@@ -55,10 +59,6 @@ def open_session(dsn: str, *, create: bool) -> SparkSession:
 
 
 def _remote(dsn: str) -> SparkSession:
-    from pyspark.sql.connect.client import DefaultChannelBuilder
-    from pyspark.sql.connect.client.retries import DefaultPolicy
-    from pyspark.sql.connect.session import SparkSession as ConnectSession
-
     try:
         channel = DefaultChannelBuilder(dsn)
     except ValueError:
@@ -84,7 +84,12 @@ def _local(dsn: str, create: bool) -> SparkSession:
     }
     master = {"spark.master": f"spark://{url.netloc}"} if url.netloc else _ON_THIS_MACHINE
     options = _DRIVER | master | (in_folder if url.path[1:] else {}) | dict(parse_qsl(url.query))
-    return SparkSession.builder.config(map=dict(options)).getOrCreate()
+    on_ctrl_c = signal.getsignal(signal.SIGINT)
+    session = SparkSession.builder.config(map=dict(options)).getOrCreate()
+    # PySpark's own handler calls Java over the connection that it has just interrupted, and so fails.
+    if signal.getsignal(signal.SIGINT) != on_ctrl_c:
+        signal.signal(signal.SIGINT, on_ctrl_c)
+    return session
 
 
 def _folder(dsn: str) -> Path:
