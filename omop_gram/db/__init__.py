@@ -3,8 +3,13 @@
 import time
 
 from omop_gram.db.database import Database, Rows
+from omop_gram.db.dsn import refuse_spark_password, server_url
 from omop_gram.db.templates import Sql, TableName
 from omop_gram.errors import InputError, UnreachableError
+lazy from omop_gram.db.duckdb import DuckDB
+lazy from omop_gram.db.generic import Generic
+lazy from omop_gram.db.postgresql import PostgreSQL
+lazy from omop_gram.db.spark import Spark
 
 __all__ = ["Database", "Rows", "Sql", "TableName", "open_database"]
 
@@ -24,34 +29,12 @@ def open_database(dsn: str, *, read_only: bool = False, create: bool = True) -> 
 def _open(dsn: str, read_only: bool, create: bool) -> Database:
     scheme, _, rest = dsn.partition("://")
     if scheme == "duckdb" and rest[:1] in ("", "/"):
-        from omop_gram.db.duckdb import DuckDB
-
         return DuckDB(rest[1:], read_only=read_only, create=create)
     if scheme in ("spark", "sc"):
+        refuse_spark_password(dsn)
         try:
-            from omop_gram.db.spark import Spark
-
             return Spark(dsn, create=create)
         except ImportError:
-            raise InputError("Spark is an extra. Install it with: pip install 'omop-gram[spark]'") from None
-
-    import sqlalchemy
-
-    try:
-        url = sqlalchemy.make_url(dsn)
-    except sqlalchemy.exc.ArgumentError, ValueError:
-        url = None
-    # An unescaped @, or `;password=`, would put the password in the host's or database's name, which errors print.
-    if url is None or {"@", "="} & set(f"{url.host}{url.database}") or scheme == "duckdb":
-        raise InputError(
-            "The DSN is not a URL such as duckdb:///warehouse.duckdb or postgresql://user:password@host/database. "
-            "Options follow a question mark. In a password, write @ as %40."
-        )
-    if url.get_backend_name() in ("postgresql", "postgres"):
-        from omop_gram.db.postgresql import PostgreSQL
-
-        return PostgreSQL(url)
-
-    from omop_gram.db.generic import Generic
-
-    return Generic(url)
+            raise InputError('Spark is an extra. In your clone of omop-gram, run: pip install ".[spark]"') from None
+    url = server_url(dsn)
+    return PostgreSQL(url) if url.get_backend_name() in ("postgresql", "postgres") else Generic(url)
