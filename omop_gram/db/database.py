@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 BATCH_ROWS = 500_000
 type Rows = pa.Table | Iterable[pa.RecordBatch]
 type Tables = Collection[TableName]
-_CATALOG = pa.schema([(name, pa.string()) for name in ("table_schema", "table_name", "column_name", "data_type")])
+CATALOG = pa.schema([(name, pa.string()) for name in ("table_schema", "table_name", "column_name", "data_type")])
 
 
 class Database(ABC):
@@ -29,6 +29,8 @@ class Database(ABC):
     location: str  # Safe to print: it holds no password.
     address: str  # Tells this database from any other. It holds no account or password.
     default_schema: tuple[str, ...]
+    own_schema: tuple[str, ...] | None = None  # The results schema, if it is in this database.
+    is_read_only = False  # Whether the server refuses all writing, as a standby does.
     takes_scripts = False  # Whether rendered statements run as they are, in one transaction, from a file.
     longest_array = 0  # Of numbers, on an engine where a query is quickest over an array for each group.
 
@@ -87,6 +89,10 @@ class Database(ABC):
         """Makes a view, or replaces it."""
         return self.render("common/writeback/create_view", view=view, query=query)
 
+    def _staging_schema(self) -> tuple[str, ...]:
+        """Empty where the engine has temporary tables."""
+        return ()
+
     def _reading(self, query: str) -> AbstractContextManager[None]:
         """Surrounds a statement that wraps `query`."""
         return nullcontext()
@@ -121,7 +127,7 @@ class Database(ABC):
 
     def create_schema(self, schema: tuple[str, ...]) -> None:
         # PostgreSQL wants the right to create schemas even for one that exists.
-        if not self.count("common/schema_count", schema=schema):
+        if not self.count("common/schema_count", schema=schema, within=()):
             self.execute("common/create_schema", schema=TableName(schema[:-1], schema[-1]))
 
     def create(self, table: TableName, schema: pa.Schema) -> None:
@@ -136,7 +142,7 @@ class Database(ABC):
 
     def tables(self, schema: tuple[str, ...]) -> dict[TableName, dict[str, str]]:
         """The tables and views in a schema, each with its columns' SQL types, all spelled as stored."""
-        rows = self.query("common/catalog", _CATALOG, schema=schema).to_pylist()
+        rows = self.query("common/catalog", CATALOG, schema=schema, within=()).to_pylist()
         exact = [row for row in rows if row["table_schema"] == schema[-1]]
         tables: dict[TableName, dict[str, str]] = {}
         for row in exact or rows:
@@ -147,7 +153,7 @@ class Database(ABC):
     @contextmanager
     def staged(self, rows: Rows | Sql, schema: pa.Schema | None = None) -> Iterator[TableName]:
         """A temporary table of Arrow rows (a stream needs `schema`) or of a rendered query's rows."""
-        table = TableName((), TEMPORARY_PREFIX + uuid.uuid4().hex[:12])
+        table = TableName(self._staging_schema(), TEMPORARY_PREFIX + uuid.uuid4().hex[:12])
         try:
             if isinstance(rows, Sql):
                 with self._reading(rows):

@@ -1,4 +1,4 @@
-"""PostgreSQL through SQLAlchemy and psycopg. Rows move by COPY, in both directions."""
+"""PostgreSQL through psycopg. Rows move by COPY, in both directions."""
 
 import io
 import itertools
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import psycopg
 import pyarrow as pa
@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 import sqlalchemy
 from pyarrow import csv
 
+from omop_gram.db import poolers
 from omop_gram.db.database import Database, Tables
 from omop_gram.db.templates import Sql, TableName, as_sql
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
@@ -46,19 +47,17 @@ class PostgreSQL(Database):
     takes_scripts = True
     longest_array = 8_000_000  # Each number takes about 20 bytes of the server's memory, whatever `work_mem` is.
 
-    def __init__(self, url: sqlalchemy.URL) -> None:
+    def __init__(self, url: sqlalchemy.URL, *, is_second: bool = False) -> None:
         self.location = f"PostgreSQL database {url.database or ''}".strip()
         self._url = url
         self._named: set[TableName] = set()  # Every table that a template was given.
         self._in_snapshot = self._holds_locks = False
-        defaults = {"connect_timeout": "10", "application_name": "omop-gram", "client_encoding": "utf8"}
-        url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
-        with self._explained():
-            # Without a pool's wrapping, psycopg's own transactions and COPY are used directly.
-            engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, isolation_level="AUTOCOMMIT")
-            self._pooled = engine.raw_connection()
-            self._connection = cast(psycopg.Connection, self._pooled.driver_connection)
-            self._connection.prepare_threshold = None
+        self._has_room_for_second = True
+        with self._explained(), ExitStack() as unless_ready:
+            self._connection = unless_ready.enter_context(closing(_connected(url)))
+            if not is_second and poolers.is_pooled(self._connection):
+                with closing(_connected(url)) as other:
+                    self._has_room_for_second = poolers.refuse_shared_session(self._connection, other)
             self._execute("SET standard_conforming_strings = on; SET DateStyle = ISO; SET extra_float_digits = 3")
             self._execute("SET jit = off")  # Compiling wide aggregates takes longer than it saves.
             # Every join is of whole tables, and one wrong estimate of a filter would make a nested loop take hours.
@@ -66,6 +65,8 @@ class PostgreSQL(Database):
             self._execute(_PREFER_LZ4)
             (schema,) = self._column("SELECT current_schema()")
             (milliseconds,) = self._column("SELECT setting FROM pg_settings WHERE name = 'lock_timeout'")
+            self.is_read_only = self._column("SHOW transaction_read_only") == ["on"]
+            unless_ready.pop_all()
         reached = self._connection.info
         self.address = f"{reached.host}:{reached.port}/{reached.dbname}"
         self.default_schema = (schema or "public",)
@@ -92,7 +93,7 @@ class PostgreSQL(Database):
     def _batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         statement = self.render("common/copy_out", query=Sql(sql), columns=list(schema))
         chunk = bytearray()
-        with self._reading(sql), self._connection.cursor().copy(statement.encode()) as copy:
+        with self._reading(sql), self._copy(statement) as copy:
             for row in copy:
                 chunk += row
                 if len(chunk) > CHUNK_BYTES:
@@ -106,15 +107,28 @@ class PostgreSQL(Database):
         flat = [_array_literals(column) if pa.types.is_list(column.type) else column for column in batch.columns]
         csv.write_csv(pa.record_batch(flat, batch.schema.names), text, csv.WriteOptions(include_header=False))
         statement = self.render("common/copy_in", table=table, columns=batch.schema.names)
-        with self._connection.cursor().copy(statement.encode()) as copy:
+        with self._copy(statement) as copy:
             copy.write(text.getbuffer())
+
+    @contextmanager
+    def _copy(self, statement: Sql) -> Iterator[psycopg.Copy]:
+        try:
+            with self._connection.cursor().copy(statement.encode()) as copy:
+                yield copy
+        except KeyboardInterrupt:
+            # Before the first row, psycopg cancels the COPY but leaves the connection in it.
+            libpq = self._connection.pgconn
+            while result := libpq.get_result():
+                if result.status == psycopg.pq.ExecStatus.COPY_IN:
+                    libpq.put_copy_end(b"stopped")
+                elif result.status == psycopg.pq.ExecStatus.COPY_OUT:
+                    libpq.get_copy_data(0)
+            raise
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except sqlalchemy.exc.DBAPIError as error:
-            raise self._error(cast(psycopg.Error, error.orig)) from None
         except psycopg.Error as error:
             raise self._error(error) from None
 
@@ -194,9 +208,10 @@ class PostgreSQL(Database):
     @contextmanager
     def started(self, query: Sql, schema: pa.Schema) -> Iterator[Callable[[], pa.Table]]:
         """On a connection of its own, because a query's last steps use only one core."""
-        try:
-            other = PostgreSQL(self._url)
-        except UnreachableError:  # The account may have no more connections.
+        other = None
+        with suppress(UnreachableError):  # The account may have no more connections.
+            other = PostgreSQL(self._url, is_second=True) if self._has_room_for_second else None
+        if other is None:
             yield partial(self.query, query, schema)
             return
         with closing(other), ThreadPoolExecutor(1) as thread:
@@ -248,6 +263,8 @@ class PostgreSQL(Database):
                 self._execute(f"SELECT pg_advisory_unlock({key})")
 
     def may(self, privilege: str, table: TableName) -> bool:
+        if self.is_read_only and privilege != "SELECT":
+            return False
         return bool(self.count("common/privilege", privilege=privilege, table=table))
 
     def view_sources(self, view: TableName) -> set[TableName]:
@@ -260,7 +277,21 @@ class PostgreSQL(Database):
         return Sql("DO ") + as_sql(str(body))
 
     def close(self) -> None:
-        self._pooled.invalidate()
+        self._connection.close()
+
+
+def _connected(url: sqlalchemy.URL) -> psycopg.Connection:
+    defaults = {"connect_timeout": "10", "application_name": "omop-gram", "client_encoding": "utf8"}
+    url = url.set(drivername="postgresql+psycopg", query={**defaults, **url.query})
+    try:
+        _, options = url.get_dialect()().create_connect_args(url)
+        conninfo = psycopg.conninfo.make_conninfo(**options)
+    except psycopg.ProgrammingError, sqlalchemy.exc.ArgumentError:
+        # Their messages name the option, which may be the end of a password.
+        raise InputError(
+            "The DSN has an option that PostgreSQL does not take. In a password, write & as %26."
+        ) from None
+    return psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
 
 
 def _parsed(chunk: bytes, schema: pa.Schema) -> list[pa.RecordBatch]:
