@@ -1,5 +1,7 @@
 """Translates rendered templates, which are PostgreSQL's SQL, for the engines that speak another."""
 
+from itertools import batched
+
 import sqlglot
 from sqlglot import exp
 
@@ -21,6 +23,7 @@ _TYPES = {
     "snowflake": {"TIMESTAMP": "TIMESTAMP_NTZ"},
     "mssql": {"VARCHAR": "NVARCHAR(MAX)", "VARBINARY": "VARBINARY(MAX)"},
 }
+LONGEST_LIST = 10_000  # Snowflake takes 16,384 values in one list.
 
 
 def parsed(sql: str) -> exp.Expr:
@@ -36,18 +39,19 @@ def written(statement: exp.Expr, engine: str) -> str:
             declared.replace(exp.DataType.build(_TYPES.get(engine, {}).get(name, name), DIALECTS[engine]))
     if engine in ("mssql", "snowflake", "databricks"):
         statement = _without_target_alias(statement)
+        _split_long_lists(statement)
     if engine == "snowflake":
         _fold_to_upper_case(statement)
     if engine == "mssql":
         _for_sql_server(statement)
-    if engine == "databricks" and (temporary := statement.find(exp.TemporaryProperty)):
-        temporary.pop()  # sqlglot would make it a view, as Spark needs.
-        return written(statement, engine).replace("CREATE", "CREATE TEMPORARY", 1)
+    database = _leave_database(statement) if engine == "mssql" else None
     sql = statement.sql(
         DIALECTS[engine], identify=engine != "postgresql", comments=False, unsupported_level=sqlglot.ErrorLevel.RAISE
     )
     if engine == "databricks":
         sql = sql.replace("${", "$\\{")  # In a text, it would be taken for a variable.
+    if database:
+        return f"EXEC {database.sql('tsql', identify=True)}.sys.sp_executesql {exp.National(this=sql).sql('tsql')}"
     return sql + ";" if isinstance(statement, exp.Merge) else sql
 
 
@@ -69,6 +73,22 @@ def _without_target_alias(statement: exp.Expr) -> exp.Expr:
     return statement
 
 
+def _split_long_lists(statement: exp.Expr) -> None:
+    for test in list(statement.find_all(exp.In)):
+        if len(test.expressions) > LONGEST_LIST:
+            parts = batched(test.expressions, LONGEST_LIST, strict=False)
+            tests = (exp.In(this=test.this.copy(), expressions=list(part)) for part in parts)
+            test.replace(exp.paren(exp.or_(*tests, copy=False), copy=False))
+
+
+def _leave_database(statement: exp.Expr) -> exp.Expr | None:
+    """SQL Server makes a schema or a view only in the current database. Returns the one to run the statement in."""
+    if not (isinstance(statement, exp.Create) and statement.kind in ("SCHEMA", "VIEW")):
+        return None
+    statement.set("exists", False)  # The adapter has looked.
+    return statement.this.args["catalog"].pop() if statement.this.catalog else None
+
+
 def _fold_to_upper_case(statement: exp.Expr) -> None:
     """As in SQLAlchemy, a lower-case name stands for the upper-case one that Snowflake stores."""
     for name in statement.find_all(exp.Identifier):
@@ -79,7 +99,14 @@ def _fold_to_upper_case(statement: exp.Expr) -> None:
 def _for_sql_server(statement: exp.Expr) -> None:
     if temporary := statement.find(exp.TemporaryProperty):
         temporary.pop()
+        for column in statement.find_all(exp.ColumnDef):
+            if column.kind and column.kind.is_type("nvarchar"):  # Or it has the server's collation, and joins fail.
+                collation = exp.CollateColumnConstraint(this=exp.var("DATABASE_DEFAULT"))
+                column.append("constraints", exp.ColumnConstraint(kind=collation))
     for table in statement.find_all(exp.Table):
+        if table.db == "information_schema":  # A case-sensitive database knows it only in capitals.
+            for name in [table.this, table.args["db"], *(column.this for column in statement.find_all(exp.Column))]:
+                name.set("this", name.this.upper())
         if not table.db and table.name.startswith(TEMPORARY_PREFIX):
             table.this.set("this", f"#{table.name}")
     for key in statement.find_all(exp.Ordered):

@@ -144,7 +144,10 @@ def _write_back_omop(warehouse, dsn, labs):
         with pytest.raises(omop_gram.InputError, match=message):
             omop_gram.apply_mappings(warehouse, review(("K", {"conceptId": target})), dry_run=True)
     omop_gram.apply_mappings(
-        warehouse, review(("K", {"conceptId": POTASSIUM}), (ODD, {"conceptId": SODIUM})), backfill=True
+        warehouse,
+        review(("K", {"conceptId": POTASSIUM}), (ODD, {"conceptId": SODIUM})),
+        backfill=True,
+        source_vocabulary_id="LIS",
     )
     targets = {"K": POTASSIUM, ODD: SODIUM, "once": SODIUM}
     expected = {

@@ -13,14 +13,15 @@ from tests.engines import specs
 # Every word that a statement may hold, apart from names and texts. Add one only if the engine's manual has it.
 EVERYWHERE = """
     ABS ADD ALL ALTER AND AS AVG BETWEEN BIGINT BY CASE CAST COALESCE CREATE CURRENT DATE DAY DELETE DESC DISTINCT
-    DROP ELSE END EXISTS FLOOR FROM GROUP HAVING HOUR IF IN INSERT INTO IS JOIN LEFT LIKE LTRIM MATCHED MAX MERGE MIN
-    MONTH NOT NTILE NULL NULLIF ON OR ORDER OVER PARTITION PRECEDING RANK ROW ROWS SCHEMA SELECT SET SQRT SUBSTRING
-    SUM TABLE THEN TRIM UNBOUNDED UNION UPDATE UPPER USING VALUES VIEW WHEN WHERE WITH YEAR
+    DROP ELSE END EXISTS FLOOR FROM GROUP HAVING HOUR IF IN INSERT INTO IS JOIN LEFT LIKE LOWER LTRIM MATCHED MAX
+    MERGE MIN MONTH NOT NTILE NULL NULLIF ON OR ORDER OVER PARTITION PRECEDING RANK REPLACE RIGHT ROW ROWS SCHEMA
+    SELECT SET SQRT SUBSTRING SUM TABLE THEN TRANSLATE TRIM UNBOUNDED UNION UPDATE UPPER USING VALUES VIEW WHEN WHERE
+    WITH YEAR
 """
 WORDS = {
     "mssql": """
-        BINARY BIT CEILING CHARINDEX COUNT_BIG DATEPART DATETIME2 EXEC FLOAT GREATEST HASHBYTES INFORMATION_SCHEMA
-        LEAST NVARCHAR SCHEMATA SCHEMA_NAME STRING_AGG TOP VARBINARY
+        BINARY BIT CEILING CHARINDEX COUNT_BIG DATEPART DATETIME2 FLOAT GREATEST HASHBYTES
+        COLLATE DATABASE_DEFAULT LEAST NVARCHAR STRING_AGG TOP VARBINARY
     """,
     "snowflake": """
         BOOLEAN CEIL CHARINDEX COUNT DATE_PART DOUBLE FALSE GREATEST_IGNORE_NULLS HASH LEAST_IGNORE_NULLS LIMIT
@@ -84,16 +85,22 @@ def test_every_statement_keeps_to_each_dialect(generic_dsn, layout, monkeypatch)
     for engine in WORDS:
         for statement, parameters in sent.values():
             sql = dialects.translated(str(rendered_for(engine, statement, parameters)), engine)
+            if engine == "mssql" and sql.startswith("EXEC"):
+                sql = sql.partition(" N'")[2][:-1].replace("''", "'")
             assert not faults(sql, engine), (engine, statement, sql)
 
 
 def test_sql_server_counts_by_the_key_that_tells_letter_cases_apart():
     kinds = ["n_results", "n_censored", "n_sentinels", "n_text", "n_empty"]
-    given = {"engine": "mssql", "issuers": ["A"], "lab_result": Sql("SELECT 1"), "kinds": kinds}
-    counts = templates.render("common/labs/result_count", **given)
-    query = dialects.parsed(str(counts))
-    assert query.selects[0].alias == "test_key"
-    assert query.selects[0].unalias() in query.args["group"].expressions
+    given = {
+        "engine": "mssql",
+        "layout": "omop",
+        "lookup": Sql("concept"),
+        "lab_result": Sql("SELECT 1"),
+        "kinds": kinds,
+    }
+    group = dialects.parsed(str(templates.render("common/labs/result_count", **given))).find(exp.Group)
+    assert re.search("HASHBYTES.*measurement_source_value.*unit_source_value", group.sql())
 
 
 @pytest.mark.parametrize(
@@ -113,10 +120,19 @@ def test_the_reading_finds_what_sql_server_would_refuse(sql, fault):
     ("engine", "template", "expected"),
     [
         ("mssql", "SELECT 'µ' FROM omop_gram_1", "SELECT N'µ' FROM [#omop_gram_1]"),
-        ("mssql", "CREATE TEMPORARY TABLE omop_gram_1 (a BIGINT[])", "CREATE TABLE [#omop_gram_1] ([a] NVARCHAR(MAX))"),
+        (
+            "mssql",
+            "CREATE TEMPORARY TABLE omop_gram_1 (a BIGINT[])",
+            "CREATE TABLE [#omop_gram_1] ([a] NVARCHAR(MAX) COLLATE DATABASE_DEFAULT)",
+        ),
         ("snowflake", 'SELECT a, "b", "Cd", \'x\\\' FROM s.t', """SELECT "A", "B", "Cd", 'x\\\\' FROM "S"."T\""""),
-        ("databricks", "CREATE TEMPORARY TABLE t (a TIMESTAMP)", "CREATE TEMPORARY TABLE `t` (`a` TIMESTAMP_NTZ)"),
-        ("databricks", "CREATE TEMPORARY TABLE t AS SELECT 1", "CREATE TEMPORARY TABLE `t` AS SELECT 1"),
+        ("databricks", "CREATE TABLE s.t (a TIMESTAMP)", "CREATE TABLE `s`.`t` (`a` TIMESTAMP_NTZ)"),
+        ("mssql", "CREATE SCHEMA IF NOT EXISTS d.s", "EXEC [d].sys.sp_executesql N'CREATE SCHEMA [s]'"),
+        (
+            "mssql",
+            "CREATE OR REPLACE VIEW d.s.v AS SELECT 'x' AS a FROM e.s.t",
+            "EXEC [d].sys.sp_executesql N'CREATE OR ALTER VIEW [s].[v] AS SELECT ''x'' AS [a] FROM [e].[s].[t]'",
+        ),
         ("databricks", "SELECT '${x}'", "SELECT '$\\{x}'"),
         ("mssql", "DELETE FROM t AS s WHERE s.a = 1", "DELETE FROM [t] WHERE [t].[a] = 1"),
         (

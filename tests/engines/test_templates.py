@@ -7,13 +7,15 @@ from tests.engines import specs
 
 # Templates that only some engines use. Scripts have their own tests, with those of the write-back.
 ONLY_ON = {
-    "common/catalog": {"duckdb", "postgres"},
-    "common/schema_count": {"duckdb", "postgres"},
+    "common/catalog": {"duckdb", "postgres", "generic"},
+    "common/schema_count": {"duckdb", "postgres", "generic"},
     "common/copy_in": {"postgres"},
     "common/copy_out": {"postgres"},
     "common/permitted_table": {"postgres"},
     "common/reloaded_table": {"postgres"},
     "common/share_snapshot": {"postgres"},
+    "common/writeback/view_sources": {"postgres"},
+    "common/writeback/replace_bound_view": {"postgres"},
     "common/labs/one_test_at_a_time": {"postgres"},
     "common/labs/distinct_count": {"duckdb", "generic", "spark"},  # and on PostgreSQL for the largest tests
     "common/privilege": {"postgres"},
