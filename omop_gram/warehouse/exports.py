@@ -28,7 +28,7 @@ from omop_gram.warehouse.centuries import with_century
 LARGEST_ZIP_RATIO = 500  # Exports pack about 10 to 1.
 _PACKED = r"(\.(gz|gzip|bz2|xz|zst))?"
 # What BigQuery, Beam, Spark and Hive call a table's parts, which need no ending.
-_SHARD = r"\d{12}|-\d{5}-of-\d{5}|(^|(?<=[/\\]))(part-(r-)?\d{5}[-\w]*|\d{6}_\d+)"
+_SHARD = r"0{4}\d{8}|-\d{5}-of-\d{5}|(^|(?<=[/\\]))(part-(r-)?\d{5}[-\w]*|\d{6}_\d+)"
 _ENDING = re.compile(rf"(\.(csv|tsv|txt|dat){_PACKED}|(\.(snappy|zstd|gz))?\.parquet|{_PACKED})$", re.IGNORECASE)
 _DATA = re.compile(rf"((\.(csv|tsv|txt|dat)|{_SHARD}){_PACKED}|\.parquet)$", re.IGNORECASE)
 _PART_NUMBER = re.compile(
@@ -133,7 +133,8 @@ class ExportFile:
     @property
     def _is_empty_part(self) -> bool:
         """A worker that had no rows writes no header either. Any other empty file is a failed copy."""
-        return bool(re.search(_SHARD, self.name)) and not self._is_parquet and not self._start.strip()
+        is_part = bool(re.search(_SHARD, PurePath(self.name).name))
+        return is_part and not self._is_parquet and not self._start.strip()
 
     def _headings(self, table: str) -> list[str]:
         if self._is_parquet:

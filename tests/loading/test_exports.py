@@ -183,7 +183,7 @@ def test_empty_parts_and_markers_are_passed_over_but_an_empty_file_is_refused(cl
     cli("load", "in")
     assert stored(duckdb_dsn) == ROWS
     assert sql(duckdb_dsn, "SELECT person_id FROM death") == []
-    assert "has no header" in cli("load", saved("person.csv", ""), status=2).stderr
+    assert "has no header" in cli("load", saved("person_202401311200.csv", ""), status=2).stderr
 
 
 def parquet(rows):
