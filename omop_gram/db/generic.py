@@ -107,7 +107,8 @@ class Generic(Database):
             stored = tuple(part.upper() if self.engine == "snowflake" and part.islower() else part for part in schema)
             exists = bool(self.count("common/schema_count", schema=stored, within=schema[:-1]))
         if not exists:
-            self.execute("common/create_schema", schema=TableName(schema[:-1], schema[-1]))
+            catalog = () if self.engine == "postgresql" else schema[:-1]
+            self.execute("common/create_schema", schema=TableName(catalog, schema[-1]))
 
     def tables(self, schema: tuple[str, ...]) -> dict[TableName, dict[str, str]]:
         """In one call. SQLAlchemy's inspector makes one for each table, and on Databricks fails for a new schema."""

@@ -51,4 +51,4 @@ def test_every_template_gives_its_worked_answer(dsn, engine, layout, monkeypatch
     folders = ("omop/", "common/") if layout == "omop" else ("i2b2/",)
     wanted = {name for name in all_templates() if name.startswith(folders) and engine in ONLY_ON.get(name, {engine})}
     untested = wanted - used - {f"common/writeback/{name}" for name in FOR_SCRIPTS.split()}
-    assert not untested, "Give these templates a worked answer in tests/engines/specs.py"
+    assert not untested, f"Give these templates a worked answer in tests/engines/specs.py: {sorted(untested)}"
