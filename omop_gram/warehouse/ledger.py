@@ -4,6 +4,7 @@ Rows are only ever added. An undo is a step that names an earlier one, whose dec
 """
 
 import json
+import logging
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
@@ -18,6 +19,8 @@ from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.lab_usage import Usage, Use
 from omop_gram.warehouse.results import Migration, Results, ResultTable, now
 from omop_gram.warehouse.schemas import columns
+
+log = logging.getLogger(__name__)
 
 MAPPING_STEP = ResultTable(
     "mapping_step", columns(integer="step run_id undoes", text="action file", flag="backfill", moment="recorded_at")
@@ -36,6 +39,10 @@ LOCAL_CONCEPT = ResultTable("mapping_local_concept", columns(integer="position c
 SITE_CONCEPT = ResultTable("mapping_site_concept", columns(integer="position", text="source code unit concept_code"))
 TABLES = [MAPPING_STEP, LOCAL_CONCEPT, SITE_CONCEPT, MAPPING_DECISION]
 
+_UNITS_HAVE_CHANGED = (
+    "Some results have other units than when their code was reviewed. "
+    "Run `map-labs replay` to bring the warehouse's mappings in line with them."
+)
 _DECISION_COLUMNS = [*Key._fields, "decision", *Target._fields, *Decision._fields[3:]]
 
 
@@ -156,7 +163,9 @@ def decisions(warehouse: Warehouse) -> pd.DataFrame:
     """
     ledger = Ledger.read(warehouse.results)
     if any(it.key.unit is None or it.key_version < KEY_VERSION for it in ledger.standing.current.values()):
-        ledger = ledger.in_todays_units(Usage.read(warehouse))
+        stored, ledger = ledger, ledger.in_todays_units(warehouse.results.once("usage", lambda: Usage.read(warehouse)))
+        if ledger is not stored:
+            warehouse.results.once("unit notice", lambda: log.warning(_UNITS_HAVE_CHANGED))
     standing = ledger.standing
     holding = [it._replace(verdict="review") if it.verdict in ON_HOLD else it for it in standing.current.values()]
     holding += [decision for of_key in standing.rejected.values() for decision in of_key.values()]

@@ -7,6 +7,8 @@ import psycopg
 import pytest
 
 from omop_gram import InputError
+from tests.writeback import test_i2b2
+from tests.writeback.ontology import ONTOLOGY, I2b2Site
 from tests.writeback.site import (
     BLOOD_POTASSIUM,
     FIRST,
@@ -52,6 +54,20 @@ def test_the_view_moves_to_a_vocabulary_that_was_swapped_in_from_another_schema(
     )
     assert postgres_site.call("replay").changed
     assert postgres_site.concepts()[6] == POTASSIUM
+
+
+@pytest.mark.parametrize("table", ["observation_fact", "i2b2"])
+def test_the_view_moves_to_i2b2s_facts_and_terms(open_dsn, table):
+    site = I2b2Site(open_dsn)
+    site.sql(test_i2b2.TABLES + ONTOLOGY)
+    test_i2b2.reload(site)
+    site.apply(test_i2b2.approve("LAB:K", "2823-3"))
+    site.rebuild(table)
+
+    site.call("replay")
+
+    site.sql(f"DROP TABLE {table}_1")
+    assert site.sql("SELECT loinc FROM omop_gram.mapped_measurement WHERE loinc <> ''") == [("2823-3",)] * 2
 
 
 def test_replay_counts_the_results_that_a_rebuild_has_left_without_their_backfill(site, caplog):

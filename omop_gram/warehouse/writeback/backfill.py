@@ -120,8 +120,8 @@ def planned_backfill(
         return Move(use, concept_id, use.source_concept_id if keeps_source else source_id, claim)
 
     moves = [it for it in map(move, usage.uses) if it.changes_rows or it.step != it.use.step]
-    if moves and not filling:
-        refuse_unsafe_backfill(warehouse)  # The table may have been built anew since.
+    if (moves and not filling) or view_obstacle(warehouse):
+        refuse_unsafe_backfill(warehouse)  # The table may have been built anew since, or be in the midst of that.
     return Backfill(moves, sorted(before.backfills & undone))
 
 

@@ -3,28 +3,32 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from datetime import date
 from itertools import filterfalse
-from typing import NamedTuple
 
 from omop_gram.errors import InputError
-from omop_gram.labs.decisions import Key, Standing
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.lab_usage import Usage
 from omop_gram.warehouse.ledger import Ledger
-from omop_gram.warehouse.writeback import local_concepts, site_rows
+from omop_gram.warehouse.writeback import local_concepts
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
+from omop_gram.warehouse.writeback.links import (
+    OUR_START,
+    VALID,
+    Link,
+    is_valid,
+    links_ever_written,
+    links_of,
+    warn_of_rivals,
+)
 from omop_gram.warehouse.writeback.local_concepts import LOCAL_IDS
-from omop_gram.warehouse.writeback.site_rows import OUR_START, SiteConcepts, SiteSourceMap, is_valid
-from omop_gram.warehouse.writeback.targets import Concept, Vocabulary
+from omop_gram.warehouse.writeback.site_concepts import SiteConcepts, vocabularies_of
+from omop_gram.warehouse.writeback.source_map import SOURCE_MAP, source_map_change
+from omop_gram.warehouse.writeback.targets import Vocabulary
 
 log = logging.getLogger(__name__)
 
-SOURCE_MAP = "source_to_concept_map"
 TABLES = ["vocabulary", "concept", "concept_relationship", SOURCE_MAP]
 NAME_LENGTH = 255
-# An ETL may compare these with a result's date, so a mapping holds from the start of time, as in Usagi's exports.
-VALID = {"valid_start_date": date(1970, 1, 1), "valid_end_date": date(2099, 12, 31), "invalid_reason": None}
 VOCABULARY_ROW = {
     "vocabulary_id": OUR_NAME,
     "vocabulary_name": "Local laboratory codes, mapped with omop-gram",
@@ -33,13 +37,6 @@ VOCABULARY_ROW = {
     "vocabulary_concept_id": 0,
 }
 _ENDS = ("concept_id_1", "concept_id_2")
-
-
-class Link(NamedTuple):
-    key: Key
-    concept: Row
-    target: Concept
-    validity: Row
 
 
 class LocalRows:
@@ -57,7 +54,7 @@ class LocalRows:
         if warehouse.has(SOURCE_MAP):
             warehouse.require(SOURCE_MAP, "source_concept_id")
             ids = {"lowest": min([lowest_id, *below]), "highest": LOCAL_IDS[-1]}
-            vocabularies = sorted(site_rows.vocabularies_of(ledger))
+            vocabularies = sorted(vocabularies_of(ledger))
             self._source_map = find(
                 warehouse, SOURCE_MAP, "omop/writeback/source_map", vocabularies=vocabularies, **ids
             )
@@ -69,7 +66,7 @@ class LocalRows:
         # Of the keys that have a concept of ours.
         self.ids = {key: local_id for key, local_id in self.ledger.ids.items() if key not in self._site.hosts}
         self._theirs = local_concepts.theirs_among(self._concepts, self.ledger)
-        self._written = _links_ever_written(self.ledger)
+        self._written = links_ever_written(self.ledger)
         self._targets = {decision.target.concept_id for decision in ledger.approvals}
 
     def changes(self, vocabulary: Vocabulary, ids_in_use: set[int]) -> list[Change]:
@@ -92,10 +89,10 @@ class LocalRows:
             is_ours=lambda row: row["concept_id"] not in self._theirs,
         )
         _refuse_orphans(filterfalse(self._is_our_relationship, self._relationships), of_concepts.removed)
-        links = [placed for link in _links(standing, named, vocabulary) for placed in self._placed(link)]
+        links = [placed for link in links_of(standing, named, vocabulary) for placed in self._placed(link)]
         found = [of_concepts, self._of_relationships(links)]
         if self._warehouse.has(SOURCE_MAP):
-            found.append(self._of_source_map(links))
+            found.append(source_map_change(self._warehouse, self.ledger, self._usage, self._source_map, links))
         if self._warehouse.has("vocabulary"):
             where = {"vocabulary_id": OUR_NAME}
             of_vocabulary = difference(
@@ -166,7 +163,7 @@ class LocalRows:
                 wanted.append(link)
             elif is_valid(link.validity) and link.target.concept_id not in targets:
                 rivals[link.key] = min(targets)
-        site_rows.warn_of_rivals("concept_relationship", rivals.items(), left_out=True)
+        warn_of_rivals("concept_relationship", rivals.items(), left_out=True)
         return difference(
             self._warehouse,
             "concept_relationship",
@@ -175,40 +172,6 @@ class LocalRows:
             wanted=_relationships(wanted),
             is_ours=self._is_our_relationship,
         )
-
-    def _of_source_map(self, links: list[Link]) -> Change:
-        has_our_code, vocabularies = local_concepts.recogniser(self.ledger), site_rows.vocabularies_of(self.ledger)
-
-        def is_ours(row: Row) -> bool:
-            pair = row["source_concept_id"], row["target_concept_id"]
-            if row["source_vocabulary_id"] not in vocabularies:
-                return False
-            if row["valid_start_date"] == OUR_START:  # This table outlives a reload, and so the site's concept too.
-                return pair[1] in self._targets
-            return pair in self._written and has_our_code(pair[0], row["source_code"])
-
-        of_site = SiteSourceMap(filterfalse(is_ours, self._source_map), self._usage)
-        wanted = []
-        rivals: dict[bool, dict[Key, int]] = {True: {}, False: {}}
-        for link in links:
-            row = _source_map_row(link, self.ledger.standing.last_approved[link.key].source_vocabulary_id)
-            theirs = of_site.of(link.key, row["source_vocabulary_id"]) if is_valid(row) else []
-            left_out = any(site_rows.takes_the_place(it, row) for it in theirs)
-            if others := {it["target_concept_id"] or 0 for it in theirs} - {link.target.concept_id}:
-                rivals[left_out][link.key] = min(others)
-            if not left_out:
-                wanted.append(row)
-        for left_out, found in rivals.items():
-            site_rows.warn_of_rivals(SOURCE_MAP, found.items(), left_out=left_out)
-        key = ["source_vocabulary_id", "source_code", "source_concept_id", "target_concept_id"]
-        return difference(self._warehouse, SOURCE_MAP, key, found=self._source_map, wanted=wanted, is_ours=is_ours)
-
-
-def _links_ever_written(ledger: Ledger) -> set[tuple[int, int]]:
-    ids = defaultdict(list)
-    for key, local_id in ledger.local_ids:
-        ids[key].append(local_id)
-    return {(local_id, it.target.concept_id) for it in ledger.approvals for local_id in ids[it.key]}
 
 
 def _concept(concept_id: int, code: str, name: str) -> Row:
@@ -223,33 +186,11 @@ def _concept(concept_id: int, code: str, name: str) -> Row:
     }
 
 
-def _links(standing: Standing, concepts: dict[Key, Row], vocabulary: Vocabulary) -> Iterator[Link]:
-    for key, retired in standing.retired.items():
-        for target, (day, replaced) in retired.items():
-            # A row cannot point at a concept that a reload took away.
-            if (concept := vocabulary.by_id.get(target.concept_id)) and concept.target == target:
-                ended = VALID | {"valid_end_date": day, "invalid_reason": "U" if replaced else "D"}
-                yield Link(key, concepts[key], concept, ended)
-    for key, decision in standing.approved.items():
-        yield Link(key, concepts[key], vocabulary.by_id[decision.target.concept_id], VALID)
-
-
 def _relationships(links: list[Link]) -> Iterator[Row]:
     for _, concept, target, validity in links:
         local, standard = concept["concept_id"], target.concept_id
         yield {"concept_id_1": local, "concept_id_2": standard, "relationship_id": "Maps to"} | validity
         yield {"concept_id_1": standard, "concept_id_2": local, "relationship_id": "Mapped from"} | validity
-
-
-def _source_map_row(link: Link, vocabulary_id: str) -> Row:
-    return {
-        "source_code": link.concept["concept_code"],
-        "source_concept_id": link.concept["concept_id"],
-        "source_vocabulary_id": vocabulary_id,
-        "source_code_description": link.concept["concept_name"],
-        "target_concept_id": link.target.concept_id,
-        "target_vocabulary_id": link.target.vocabulary_id,
-    } | link.validity
 
 
 def _refuse_doubles(others: list[Row], concepts: list[Row]) -> None:

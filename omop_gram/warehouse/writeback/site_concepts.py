@@ -1,9 +1,8 @@
-"""The site's own source concepts and mappings. Ours go on those concepts, and never stand against those mappings."""
+"""The site's own source concepts, which carry the mappings of their codes in place of a twin of ours."""
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Iterable
-from datetime import date
+from collections.abc import Iterable
 
 from omop_gram.labs.decisions import Key, Standing, Target
 from omop_gram.warehouse.connection import Warehouse
@@ -13,9 +12,6 @@ from omop_gram.warehouse.writeback.changes import OUR_NAME, Row, find
 from omop_gram.warehouse.writeback.local_concepts import LOCAL_IDS
 
 log = logging.getLogger(__name__)
-
-# Our rows about a concept of the site's start on this day. Nothing else in them could tell them from the site's own.
-OUR_START = date(1969, 12, 1)
 
 type SiteCode = tuple[str, str]  # A vocabulary and a concept code, which outlive a renumbering.
 
@@ -90,45 +86,3 @@ def _hosted(standing: Standing, users: dict[SiteCode, set[Key]]) -> Iterable[tup
                 hosted.add(decision.key)
         if len(targets) == 1:
             yield site_code, hosted
-
-
-def is_valid(row: Row) -> bool:
-    return not (row["invalid_reason"] or "").strip()
-
-
-class SiteSourceMap:
-    """The site's valid rows in source_to_concept_map. An ETL that found ours beside one would load a result twice."""
-
-    def __init__(self, rows: Iterable[Row], usage: Usage) -> None:
-        self._rows = defaultdict(list)
-        for row in filter(is_valid, rows):
-            self._rows[row["source_code"]].append(row)
-        self._issued = {(key.source, key.code) for key in usage.n_rows}
-
-    def of(self, key: Key, vocabulary_id: str) -> list[Row]:
-        """Those for the code, unless the results show that they are about another system's code of that spelling."""
-        return [
-            row
-            for row in self._rows.get(key.code, ())
-            if row["source_vocabulary_id"] in (key.source, vocabulary_id)
-            or (row["source_vocabulary_id"], key.code) not in self._issued
-        ]
-
-
-def takes_the_place(theirs: Row, ours: Row) -> bool:
-    """Unless the site has said which of its vocabularies a code is in, any of its mappings may be the code's."""
-    is_same_vocabulary = theirs["source_vocabulary_id"] == ours["source_vocabulary_id"]
-    may_be = ours["source_vocabulary_id"] == OUR_NAME and bool(theirs["target_concept_id"])
-    if theirs["source_concept_id"] == ours["source_concept_id"] and theirs["target_concept_id"]:
-        return True
-    return theirs["source_code"] == ours["source_code"] and (is_same_vocabulary or may_be)
-
-
-def warn_of_rivals(table: str, rivals: Collection[tuple[Key, int]], *, left_out: bool) -> None:
-    if rivals:
-        key, concept_id = next(iter(rivals))
-        remedy = "Ours are left out of that table until you retire those and run `map-labs replay`."
-        log.warning(
-            "The site's own rows in %s give %d approved code(s) another target: %s goes to concept %d. %s",
-            *(table, len(rivals), key, concept_id, remedy if left_out else "Check which rows your ETL reads."),
-        )
