@@ -19,14 +19,16 @@ import pandas as pd
 import omop_gram
 from benchmarks import SHARED
 from omop_gram.gram.settings import MODELS, PAPER_MODELS, PRESETS, named
-from omop_gram.stages.study_source import Cohorts, next_visit_study, read_site
-from omop_gram.study import splits
-from omop_gram.study.baselines import BASELINES
-from omop_gram.study.comparison import over_seeds, share_of
-from omop_gram.study.design import Design
-from omop_gram.study.metrics import Scored, evaluate, resamples
-from omop_gram.study.outcome_study import Study
-from omop_gram.study.risk_model import Sample, train_risk_model
+from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.stages.predict_next import next_visit_study
+from omop_gram.study.data import splits
+from omop_gram.study.definition import Cohorts, Design
+from omop_gram.study.evaluation.comparison import over_seeds, share_of
+from omop_gram.study.evaluation.metrics import Scored, evaluate, resamples
+from omop_gram.study.experiment import Experiment
+from omop_gram.study.models.baselines import BASELINES
+from omop_gram.study.models.risk_model import Sample, train_risk_model
+from omop_gram.warehouse.studies.reading import read_source
 
 DATA = SHARED / "data" / "omop"
 FOLDS = 5
@@ -108,7 +110,7 @@ def sequences(_: argparse.Namespace) -> Iterator[dict]:
     """From files to the arrays that a model reads, with the hierarchy. Imports are not counted."""
     started = time.process_time()
     with _loaded("synpuf_inpatient") as warehouse:
-        visits = len(next_visit_study(warehouse, "ccs", 0)[0].sequences.visits)
+        visits = len(next_visit_study(warehouse, "ccs", 0).sequences.visits)
     yield {"data": "synpuf_inpatient", "visits": visits, "cpu_seconds": round(time.process_time() - started, 2)}
 
 
@@ -133,7 +135,9 @@ def _loaded(data: str) -> Iterator[omop_gram.Warehouse]:
 def _diabetes(*ahrq: Path) -> Sample:
     with _loaded("diabetes130") as warehouse:
         omop_gram.build_ccs(warehouse, *ahrq)
-        study = Study(read_site(warehouse, "ccs", Cohorts(target=1, outcome=2)).source, Design(), seed=0)
+        study = Experiment(
+            read_source(warehouse, ensure_hierarchy(warehouse), Cohorts(target=1, outcome=2)), Design(), seed=0
+        )
     return study.sample(study.cohort, pd.Series(True, study.cohort.entries.index), 1, "to cross-validate")
 
 

@@ -9,13 +9,15 @@ import pandas as pd
 from omop_gram.errors import InputError
 from omop_gram.gram.settings import MODELS, named
 from omop_gram.hierarchy.placing import Kind
-from omop_gram.stages.study_source import Cohorts, next_visit_study, read_site
-from omop_gram.study.accuracy import by_group
-from omop_gram.study.comparison import compare_models, next_visit_trial, outcome_trial
-from omop_gram.study.design import Design
-from omop_gram.study.outcome_study import LEAST_TO_TRAIN, Study
+from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.stages.predict_next import next_visit_study
+from omop_gram.study.definition import Cohorts, Design
+from omop_gram.study.evaluation.accuracy import by_group
+from omop_gram.study.evaluation.comparison import compare_models, next_visit_trial, outcome_trial
+from omop_gram.study.experiment import LEAST_TO_TRAIN, Experiment
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.prediction_tables import MODEL_COMPARISON
+from omop_gram.warehouse.studies.reading import read_source
 
 SHARES = (0.1, 0.5, 1.0)
 
@@ -51,7 +53,15 @@ def compare(
 ) -> Compared:
     """The paper's Table 2 (next visit) and Table 3 (the outcome, by share of the training people).
 
-    By default every method, and those of SHARES that leave enough cases. `design` takes `predict_hf`'s options.
+    Args:
+        task: "hf" for the outcome, "next" for the next visit, or "both".
+        methods: By default all eight.
+        shares: Of the training people; by default those of SHARES that leave enough cases.
+        seeds: How many times each model is trained.
+        The others, `design` included, are as in `predict_hf`.
+
+    Example:
+        compare(warehouse, task="hf", methods=["gram", "rnn"], seeds=1).table
     """
     if task not in ("both", "hf", "next") or seeds < 1 or seed < 0 or not all(0 < share <= 1 for share in shares):
         raise InputError("The task is both, hf or next; shares are above 0 and at most 1; and there must be a seed.")
@@ -60,13 +70,13 @@ def compare(
     with warehouse.results.run("compare") as run:
         if task != "next":
             settings = {method: named(method, preset, max_epochs=max_epochs) for method in methods}
-            study = Study(read_site(warehouse, hierarchy, chosen).source, designed, seed)
+            study = Experiment(read_source(warehouse, ensure_hierarchy(warehouse, hierarchy), chosen), designed, seed)
             cases = study.training.labels.sum()
             shares = shares or [share for share in SHARES if share * cases >= LEAST_TO_TRAIN]
             tables["hf"] = compare_models(outcome_trial(study, settings), list(set(shares)), repeats)
         if task != "hf":
             settings = {method: named(method, preset, members=1, max_epochs=max_epochs) for method in methods}
-            trial = next_visit_trial(next_visit_study(warehouse, hierarchy, seed)[0], settings)
+            trial = next_visit_trial(next_visit_study(warehouse, hierarchy, seed), settings)
             tables["next"] = compare_models(trial, [1.0], repeats)
         for name, table in tables.items():
             run.replace(MODEL_COMPARISON, table.assign(task=name), task=name)

@@ -1,41 +1,27 @@
 """Trains and evaluates a risk model, or loads one, and scores the people at risk."""
 
-import logging
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.gram import checkpoint
 from omop_gram.gram.settings import Settings, named
 from omop_gram.hierarchy.placing import Kind
-from omop_gram.progress import step
-from omop_gram.stages.scoring import score
-from omop_gram.stages.study_source import Cohorts, Evaluation, Site, headline, read_site, store_evaluation
-from omop_gram.study.baselines import BASELINES
-from omop_gram.study.card import model_card
-from omop_gram.study.design import Design
-from omop_gram.study.metrics import verdict
-from omop_gram.study.outcome_study import Study
-from omop_gram.study.records import NEVER
-from omop_gram.study.saved_model import Origin, SavedModel, check_destination, holds_model, load_model
-from omop_gram.warehouse import Run, Warehouse
+from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.study.definition import Cohorts, Design
+from omop_gram.study.development import Developed, develop, looks_like_heart_failure
+from omop_gram.study.evaluation.metrics import headline, verdict
+from omop_gram.study.experiment import Experiment
+from omop_gram.study.models.saved_model import Origin, SavedModel, check_destination, holds_model, load_model
+from omop_gram.study.scoring import high_risk_entries
+from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.prediction_tables import HF_COHORT, HF_TRAINING
-
-log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Trained:
-    model: SavedModel  # the one that scores
-    metrics: pd.DataFrame = field(default_factory=pd.DataFrame)  # of the new one, on the test people
-    attrition: pd.DataFrame = field(default_factory=pd.DataFrame)
-    against_current: pd.DataFrame = field(default_factory=pd.DataFrame)
-    replaced: bool = False
+from omop_gram.warehouse.studies.reading import read_source
+from omop_gram.warehouse.studies.storing import store_evaluation, store_scores
 
 
 @dataclass(frozen=True)
@@ -91,7 +77,17 @@ def predict_hf(
     high_risk_cohort: int | None = None,
     threshold: float | None = None,
 ) -> Predicted:
-    """With `model`, only scores. The options are those of `omop-gram predict-hf`: see docs/prediction.md."""
+    """With `model`, only scores. Otherwise trains and tests a model first.
+
+    Args:
+        model: The folder of a saved model.
+        save_model: Where to save the trained one. With `keep_better`, a model there stays if the new one is worse.
+        target_cohort, outcome_cohort: Ids in `cohort_table`. By default everyone, and heart failure.
+        The others are the options of `omop-gram predict-hf`, which docs/prediction.md explains.
+
+    Example:
+        predict_hf(warehouse, target_cohort=1, outcome_cohort=2, save_model="model").predictions
+    """
     chosen = Cohorts(target_cohort, outcome_cohort, patient_set, cohort_table)
     design = Design(horizon_days, gap_days, washout_days, deaths, split, case_control)
     settings = named(method, preset, members=members, max_epochs=max_epochs)
@@ -110,27 +106,36 @@ def predict_hf(
     current = load_model(destination) if keep_better and destination and holds_model(destination) else None
 
     with ExitStack() as staging, warehouse.results.run("predict-hf") as run:
-        site = read_site(warehouse, saved.origin.hierarchy if saved else hierarchy, chosen)
+        source = read_source(
+            warehouse, ensure_hierarchy(warehouse, saved.origin.hierarchy if saved else hierarchy), chosen
+        )
         if saved:
-            trained = Trained(saved)
+            trained = Developed(saved)
         else:
-            study = Study(site.source, design, seed)
-            origin = _origin(site, study, chosen, method, hierarchy)
-            trained = _train(run, site, study, origin, settings, search, resumable, current)
-            if destination and trained.replaced:
+            study = Experiment(source, design, seed)
+            described = chosen.population_described, chosen.outcome_described
+            flags = target_cohort is not None, outcome_cohort is not None
+            is_heart_failure = outcome_cohort is None or looks_like_heart_failure(study)
+            origin = Origin(method, seed, hierarchy, design, *described, *flags, is_heart_failure)
+            trained = develop(study, origin, settings, search, resumable, current)
+        if (tested := trained.evaluation) and trained.replaced:
+            store_evaluation(run, source, trained.model, tested)
+            run.append(HF_TRAINING, pd.DataFrame({"model_id": [trained.model.id]}))
+            if destination:
                 trained.model.save(destination)
-        scores = score(warehouse.results, run, staging, site, trained.model, explain=explain)
+        scores = store_scores(warehouse.results, run, staging, source, trained.model, explain=explain)
         if threshold:
-            cohort = _above(scores.predictions, threshold).assign(cohort_definition_id=high_risk_cohort)
+            cohort = high_risk_entries(scores.predictions, threshold).assign(cohort_definition_id=high_risk_cohort)
             run.replace(HF_COHORT, cohort, cohort_definition_id=high_risk_cohort)
     if resumable and not saved:
         checkpoint.clear(resumable)
-    attrition = pd.concat([trained.attrition, scores.population.attrition.assign(population="scored")])
+    populations = ({"study": tested.population} if tested else {}) | {"scored": scores.population}
+    attrition = pd.concat([each.attrition.assign(population=name) for name, each in populations.items()])
     return Predicted(
         run.id,
         trained.model.id,
         scores.predictions,
-        trained.metrics,
+        tested.metrics if tested else pd.DataFrame(),
         attrition.reset_index(drop=True),
         trained.against_current,
         trained.replaced,
@@ -144,82 +149,3 @@ def _loaded(folder: Path, design: Design, settings: Settings) -> SavedModel:
     if design not in (Design(), saved.origin.design) or settings not in (named(), saved.risk.settings):
         raise InputError("A saved model keeps the design and settings that it was trained with. Train another.")
     return saved
-
-
-def _origin(site: Site, study: Study, chosen: Cohorts, method: str, hierarchy: Kind) -> Origin:
-    """An outcome cohort is taken for heart failure if most cases get its codes and hardly anyone had them before."""
-    has_outcome = chosen.outcome is not None
-    entries = study.cohort.entries
-    diagnosed = replace(site.source, outcomes=site.heart_failure).first_outcome("known")[entries.person]
-    looks_so = (diagnosed < NEVER)[entries.label].sum() > entries.label.sum() / 2
-    looks_so &= (diagnosed <= entries.day).sum() < len(entries) / 100
-    described = chosen.population_described, chosen.outcome_described
-    flags = chosen.target is not None, has_outcome, bool(looks_so) or not has_outcome
-    return Origin(method, study.seed, hierarchy, study.design, *described, *flags)
-
-
-def _train(
-    run: Run,
-    site: Site,
-    study: Study,
-    origin: Origin,
-    settings: Settings,
-    trials: int,
-    checkpoints: Path | None,
-    current: SavedModel | None,
-) -> Trained:
-    if current:
-        _require_comparable(current.origin, origin)
-    risk, learning_curve = study.train(settings, trials, checkpoints)
-    model, test = SavedModel(risk, origin), study.test
-    with step("Testing it beside the baselines"):
-        risks = {origin.method: risk.risks(test.histories)}
-        risks |= {
-            name: baseline(study.baseline_training, test.histories, study.seed) for name, baseline in BASELINES.items()
-        }
-        metrics = study.evaluate(risks, test)
-        if study.design.case_control:
-            metrics = pd.concat([metrics, study.evaluate_matched(risk, origin.method)], ignore_index=True)
-    population = study.matched if study.design.case_control else study.cohort
-    trained = Trained(model, metrics, population.attrition.assign(population="study"), replaced=True)
-    if current:
-        both = {"retrained": risks[origin.method], "current": current.risk.risks(test.histories)}
-        compared = study.evaluate_on_unseen(both)
-        trained = replace(trained, against_current=compared)
-        if _is_worse(compared):
-            log.warning("The retrained model is worse than the current one, which stays and scores.")
-            return replace(trained, model=current, replaced=False)
-    card = model_card(model, origin, site.described, test, study.training, metrics)
-    store_evaluation(run, site, model, Evaluation(population, test, risks, metrics, card, learning_curve))
-    run.append(HF_TRAINING, pd.DataFrame({"model_id": [model.id]}))
-    return trained
-
-
-def _require_comparable(current: Origin, new: Origin) -> None:
-    def task(origin: Origin) -> dict[str, object]:
-        window = origin.design.gap_days, origin.design.horizon_days
-        return {"seed": origin.seed, "hierarchy": origin.hierarchy, "outcome": origin.outcome, "time at risk": window}
-
-    if differing := [name for name, value in task(new).items() if value != task(current)[name]]:
-        raise InputError(
-            f"The current model has another {' and '.join(differing)}, so the two cannot be compared on people "
-            "whom neither trained on. Save the new one in another folder, or without --keep-better."
-        )
-
-
-def _is_worse(compared: pd.DataFrame) -> bool:
-    """By the Brier score, which weighs ranking and calibration together; or by a loss of AUROC beyond chance."""
-    figures = compared.set_index(["model", "metric"])
-    return (
-        figures.value["retrained", "brier"] > figures.value["current", "brier"]
-        or figures.high["current", "auroc_lead"] < 0
-    )
-
-
-def _above(predictions: pd.DataFrame, threshold: float) -> pd.DataFrame:
-    """An entry lasts to its horizon, or to the day before the person's next: a cohort's periods may not overlap."""
-    high = predictions[predictions.risk >= threshold]
-    horizon = high.index_date + pd.to_timedelta(high.gap_days + high.horizon_days, "D")
-    following = high.groupby("person_id").index_date.shift(-1) - np.timedelta64(1, "D")
-    end = horizon.mask(following < horizon, following)
-    return pd.DataFrame({"subject_id": high.person_id, "cohort_start_date": high.index_date, "cohort_end_date": end})

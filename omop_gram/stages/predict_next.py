@@ -1,27 +1,24 @@
 """Predicts the categories of diagnosis at each person's next visit, into `next_prediction`."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from omop_gram.gram import checkpoint
 from omop_gram.gram.settings import named
 from omop_gram.hierarchy.placing import Kind
 from omop_gram.progress import step
-from omop_gram.stages.study_source import next_visit_study
-from omop_gram.study.accuracy import accuracies, by_group
-from omop_gram.study.metrics import interval
-from omop_gram.study.next_visit import NextVisitModel
-from omop_gram.study.records import NEVER, as_dates
-from omop_gram.study.search import random_search
+from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.study.definition import Cohorts
+from omop_gram.study.evaluation.accuracy import accuracies, by_group
+from omop_gram.study.evaluation.metrics import interval
+from omop_gram.study.models.search import random_search
+from omop_gram.study.next_visit import NextVisitStudy
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.prediction_tables import NEXT_METRIC, NEXT_PREDICTION
-
-TOP = 10
+from omop_gram.warehouse.studies.reading import read_source
 
 
 @dataclass(frozen=True)
@@ -52,11 +49,25 @@ def predict_next(
     seed: int = 0,
     checkpoints: str | Path | None = None,
 ) -> PredictedNext:
-    """Trains, tests beside two baselines, and stores the ten likeliest CCS categories of everyone alive."""
+    """Trains, tests beside two baselines, and stores the ten likeliest CCS categories of everyone alive.
+
+    Args:
+        method: "default", or one of the GRAM paper's seven models.
+        preset: The sizes and optimiser: "default", or one of the paper's.
+        hierarchy: Where codes get their ancestors.
+        members: Networks in the ensemble; by default one.
+        max_epochs: Training stops earlier when validation stops improving.
+        search: How many random settings to try.
+        seed: Of the split and of training.
+        checkpoints: A folder that keeps each epoch, so that a killed run resumes.
+
+    Example:
+        predict_next(warehouse).predictions.query("rank == 1")
+    """
     settings = named(method, preset, members=1 if members is None else members, max_epochs=max_epochs)
     folder = Path(checkpoints) if checkpoints else None
     with warehouse.results.run("predict-next") as run:
-        study, names = next_visit_study(warehouse, hierarchy, seed)
+        study = next_visit_study(warehouse, hierarchy, seed)
         settings = random_search(
             settings, search, seed, lambda drawn: study.train(drawn, seed, checkpoints=folder).ensemble.validation_loss
         )
@@ -68,9 +79,9 @@ def predict_next(
                 for (metric, group), values in accuracies(study, scorer, settings.max_visits).items()
             )
         with step("Scoring"):
-            predictions = pd.concat(_likeliest(model))
+            predictions = pd.concat(model.likeliest())
             predictions = predictions.sort_values(["person_id", "rank"], ignore_index=True)
-            predictions["label_name"] = predictions.label.map(names)
+            predictions["label_name"] = predictions.label.map(study.label_names)
         run.replace(NEXT_PREDICTION, predictions)
         run.replace(NEXT_METRIC, metrics)
     if folder:
@@ -78,14 +89,6 @@ def predict_next(
     return PredictedNext(predictions, metrics)
 
 
-def _likeliest(model: NextVisitModel) -> Iterator[pd.DataFrame]:
-    study = model.study
-    for batch, probabilities in model(study.sequences.latest(model.settings.max_visits)):
-        last = probabilities[batch.last.cpu().numpy()]
-        top = np.argsort(-last, 1, kind="stable")[:, :TOP]
-        people = study.everyone.iloc[batch.rows.repeat(top.shape[1])]
-        rows = {"person_id": people.person_id.to_numpy(), "index_date": as_dates(people.day)}
-        rows |= {"rank": np.tile(np.arange(top.shape[1]) + 1, len(top))}
-        rows |= {"label": pd.Categorical.from_codes(top.ravel(), study.labels)}
-        rows |= {"probability": np.take_along_axis(last, top, 1).ravel().astype(float)}
-        yield pd.DataFrame(rows)[study.records.people.death.to_numpy()[people.person] == NEVER]
+def next_visit_study(warehouse: Warehouse, hierarchy: Kind, seed: int) -> NextVisitStudy:
+    source = read_source(warehouse, ensure_hierarchy(warehouse, hierarchy), Cohorts())
+    return NextVisitStudy.of(source, ensure_hierarchy(warehouse) if hierarchy != "ccs" else source.ancestors, seed)

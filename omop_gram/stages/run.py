@@ -19,7 +19,7 @@ from omop_gram.stages import run_inputs
 from omop_gram.stages.build_ccs import NoHierarchyError, refresh_hierarchy
 from omop_gram.stages.extract import available_parts, ensure_labs, ensure_panels, store_dictionary
 from omop_gram.stages.write_report import DEFAULT_FILE, last_predictions
-from omop_gram.study.saved_model import holds_model, load_model
+from omop_gram.study.models.saved_model import holds_model, load_model
 from omop_gram.warehouse import ResultTable, Warehouse, freshness, source_sizes
 from omop_gram.warehouse.drift_tables import DRIFT, DRIFT_BASELINE
 from omop_gram.warehouse.loinc import LAB_CANDIDATE

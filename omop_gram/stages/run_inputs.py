@@ -10,11 +10,13 @@ import pandas as pd
 from omop_gram.files.reading import readable
 from omop_gram.hierarchy.placing import Kind
 from omop_gram.labs.catalogue import Vocabulary
+from omop_gram.stages.build_ccs import ensure_hierarchy
 from omop_gram.stages.extract import ensure_panels
-from omop_gram.stages.study_source import Cohorts, read_site
+from omop_gram.study.definition import Cohorts
 from omop_gram.warehouse import Warehouse, freshness, ledger, loinc
 from omop_gram.warehouse.results import RUN
 from omop_gram.warehouse.staged import LAB_AGGREGATE
+from omop_gram.warehouse.studies.reading import read_source
 
 _COHORTS = {
     "target_cohort": "target",
@@ -57,10 +59,9 @@ def scoring_options(options: Mapping[str, Any]) -> dict[str, Any]:
 
 def of_scoring(warehouse: Warehouse, hierarchy: Kind, options: Mapping[str, Any]) -> str:
     chosen = Cohorts(**{field: options[name] for name, field in _COHORTS.items() if name in options})
-    site = read_site(warehouse, hierarchy, chosen)
-    source = site.source
+    source = read_source(warehouse, ensure_hierarchy(warehouse, hierarchy), chosen)
     members = None if source.members is None else pd.DataFrame(source.members)
-    tables = site.ancestors, site.heart_failure, source.outcomes, source.cohort, members
+    tables = source.ancestors, source.heart_failure, source.outcomes, source.cohort, members
     return _of(freshness.recorded(warehouse.results, "visits"), *tables, scoring_options(options))
 
 

@@ -9,13 +9,17 @@ import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.progress import step
-from omop_gram.stages.study_source import Cohorts, Evaluation, headline, read_site, store_evaluation
-from omop_gram.study.card import model_card
-from omop_gram.study.metrics import LEAST_IN_GROUP
-from omop_gram.study.outcome_study import LEAST_TO_TRAIN, Study
-from omop_gram.study.saved_model import SavedModel, check_destination, load_model
+from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.study.definition import Cohorts
+from omop_gram.study.development import Evaluation
+from omop_gram.study.evaluation.card import model_card
+from omop_gram.study.evaluation.metrics import LEAST_IN_GROUP, headline
+from omop_gram.study.experiment import LEAST_TO_TRAIN, Experiment
+from omop_gram.study.models.saved_model import SavedModel, check_destination, load_model
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.prediction_tables import HF_TRAINING
+from omop_gram.warehouse.studies.reading import read_source
+from omop_gram.warehouse.studies.storing import store_evaluation
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,16 @@ def validate(
     patient_set: int | None = None,
     cohort_table: str = "cohort",
 ) -> Validated:
-    """Under the model's own design. `recalibrate` names a folder for a copy with a slope and intercept fitted here."""
+    """Tests a saved model under its own design.
+
+    Args:
+        model: The folder of the saved model.
+        recalibrate: A folder for a copy whose slope and intercept are fitted here.
+        target_cohort, outcome_cohort, patient_set, cohort_table: The people and the outcome, as in `predict_hf`.
+
+    Example:
+        validate(warehouse, model="their-model", recalibrate="our-model").metrics
+    """
     saved, chosen = load_model(Path(model)), Cohorts(target_cohort, outcome_cohort, patient_set, cohort_table)
     origin = saved.origin
     if outcome_cohort is None and not origin.is_heart_failure:
@@ -52,8 +65,8 @@ def validate(
         learned_here = len(warehouse.results.read(HF_TRAINING, model_id=saved.id)) > 0
         if learned_here and recalibrate:
             raise InputError("The model has learned from this warehouse's people already. Retrain it instead.")
-        site = read_site(warehouse, origin.hierarchy, chosen)
-        study = Study(site.source, replace(origin.design, split="person", case_control=False), origin.seed)
+        source = read_source(warehouse, ensure_hierarchy(warehouse, origin.hierarchy), chosen)
+        study = Experiment(source, replace(origin.design, split="person", case_control=False), origin.seed)
         is_test = study.cohort.entries.is_test
         everyone = not (learned_here or recalibrate)
         test = study.sample(study.cohort, is_test | everyone, LEAST_IN_GROUP, "to validate on")
@@ -72,8 +85,8 @@ def validate(
             metrics = study.evaluate(risks, test).query("metric != 'auroc_lead'")
         tested = replace(origin, population=chosen.population_described, outcome=chosen.outcome_described)
         tested = replace(tested, has_target_cohort=target_cohort is not None)
-        card = model_card(saved, tested, site.described, test, None, metrics)
-        store_evaluation(run, site, saved, Evaluation(study.cohort, test, risks, metrics, card, pd.DataFrame()))
+        card = model_card(saved, tested, source.described, test, None, metrics)
+        store_evaluation(run, source, saved, Evaluation(study.cohort, test, risks, metrics, card))
     tested_on = "everyone" if everyone else "the held-out people, since the model has learned from the others"
     first = list(models.values())[-1].id
     return Validated(first, tested_on, metrics, study.cohort.attrition, saved.id if recalibrate else None)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -15,14 +16,17 @@ from omop_gram.gram.batches import Batch
 from omop_gram.gram.scoring import batches, next_visit_probabilities
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.tasks import NextVisit
-from omop_gram.study import logistic, splits
-from omop_gram.study.ensemble import Ensemble, train_ensemble
-from omop_gram.study.histories import read_histories
-from omop_gram.study.reader import Reader
-from omop_gram.study.records import Records
-from omop_gram.study.vocabulary import Coded, Hierarchy
+from omop_gram.study.data import splits
+from omop_gram.study.data.histories import read_histories
+from omop_gram.study.data.population import Source
+from omop_gram.study.data.records import NEVER, AncestorsByCode, Records, as_dates, by_node
+from omop_gram.study.models import logistic
+from omop_gram.study.models.ensemble import Ensemble, train_ensemble
+from omop_gram.study.models.reader import Reader
+from omop_gram.study.models.vocabulary import Coded
 
 LEAST_PEOPLE = 50  # with two visits
+TOP = 10  # labels stored for each person
 _CALIBRATION_VISITS = 3000
 
 # For some histories, each batch of them with a score for each packed visit and label.
@@ -32,9 +36,21 @@ Scorer = Callable[[Sequences], Iterator[tuple[Batch, np.ndarray]]]
 @dataclass(frozen=True)
 class NextVisitStudy:
     records: Records
-    hierarchy: Hierarchy
+    hierarchy: AncestorsByCode
     categories: Mapping[str, Sequence[str]]  # each code's labels
+    label_names: Mapping[str, str]
     seed: int
+
+    @classmethod
+    def of(cls, source: Source, ccs: pd.DataFrame, seed: int) -> Self:
+        """The labels are the CCS categories in `ccs`; where most codes have none, each code's nearest ancestor."""
+        labels = ccs[ccs.kind == "ccs_category"]
+        if 2 * len(by_node(labels)) < len(source.records.codes):
+            labels = ccs.drop_duplicates(["vocabulary_id", "code"])
+        if labels.empty:
+            raise InputError("No diagnosis has a category or an ancestor to predict. Is concept_ancestor loaded?")
+        names = dict(zip(labels.ancestor, labels.ancestor_name, strict=True))
+        return cls(source.records, source.hierarchy, by_node(labels), names, seed)
 
     @cached_property
     def everyone(self) -> pd.DataFrame:
@@ -152,3 +168,16 @@ class NextVisitModel:
         seen = self.study.seen(batch)
         had = (seen > 0).astype(np.float32)
         return [shares, had, had * shares, np.log1p(seen), self.study.labels_of(batch.visits)]
+
+    def likeliest(self) -> Iterator[pd.DataFrame]:
+        """The TOP labels of everyone alive, a batch of people at a time."""
+        study = self.study
+        for batch, probabilities in self(study.sequences.latest(self.settings.max_visits)):
+            last = probabilities[batch.last.cpu().numpy()]
+            top = np.argsort(-last, 1, kind="stable")[:, :TOP]
+            people = study.everyone.iloc[batch.rows.repeat(top.shape[1])]
+            rows = {"person_id": people.person_id.to_numpy(), "index_date": as_dates(people.day)}
+            rows |= {"rank": np.tile(np.arange(top.shape[1]) + 1, len(top))}
+            rows |= {"label": pd.Categorical.from_codes(top.ravel(), study.labels)}
+            rows |= {"probability": np.take_along_axis(last, top, 1).ravel().astype(float)}
+            yield pd.DataFrame(rows)[study.records.people.death.to_numpy()[people.person] == NEVER]

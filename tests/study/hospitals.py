@@ -10,7 +10,9 @@ import pandas as pd
 
 import omop_gram
 from omop_gram import demo
-from omop_gram.stages.study_source import Cohorts, read_site
+from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.study.definition import Cohorts
+from omop_gram.warehouse.studies.reading import read_source
 
 QUICK = {"members": 1, "max_epochs": 2}
 
@@ -48,7 +50,7 @@ def opened(tables, dsn="duckdb:///:memory:"):
 
 def source_of(tables, **cohorts):
     with opened(tables) as warehouse:
-        return read_site(warehouse, "ccs", Cohorts(**cohorts)).source
+        return read_source(warehouse, ensure_hierarchy(warehouse), Cohorts(**cohorts))
 
 
 def cohort(number, people, dates):

@@ -7,13 +7,15 @@ import pytest
 from omop_gram.errors import InputError
 from omop_gram.gram.settings import named
 from omop_gram.hierarchy import icd, packaged
-from omop_gram.study import risk_model, splits
-from omop_gram.study.design import Design, scored_population, study_population
+from omop_gram.study.data import splits
+from omop_gram.study.data.histories import CONTEXT, read_histories
+from omop_gram.study.data.population import scored_population, study_population
+from omop_gram.study.data.records import NEVER
+from omop_gram.study.definition import Design
+from omop_gram.study.experiment import Experiment
 from omop_gram.study.heart_failure import is_heart_failure
-from omop_gram.study.histories import CONTEXT, read_histories
-from omop_gram.study.outcome_study import Study
-from omop_gram.study.records import NEVER
-from omop_gram.study.vocabulary import Vocabulary, presence
+from omop_gram.study.models import risk_model
+from omop_gram.study.models.vocabulary import ModelVocabulary, presence
 from tests.study.hospitals import by_hand, cohort, day, day_numbers, omop, source_of
 
 FIRST = (10, 10, "401.9")
@@ -134,7 +136,7 @@ def generated():
 @pytest.mark.pitfall(34)
 @pytest.mark.parametrize("split", ["person", "time"])
 def test_nobody_is_on_both_sides(generated, split):
-    study = Study(generated, Design(split=split), seed=3)
+    study = Experiment(generated, Design(split=split), seed=3)
     training, test = study.training, study.test
     assert set(training.person_ids).isdisjoint(test.person_ids)
     assert not splits.is_held_out(training.person_ids, 3).any()
@@ -145,7 +147,7 @@ def test_nobody_is_on_both_sides(generated, split):
 
 @pytest.mark.pitfall(34)
 def test_two_models_are_compared_on_people_whom_no_split_trains_on(generated):
-    by_person, by_time = (Study(generated, Design(split=split), seed=3) for split in ("person", "time"))
+    by_person, by_time = (Experiment(generated, Design(split=split), seed=3) for split in ("person", "time"))
     was_trained_on = np.isin(by_time.test.person_ids, by_person.training.person_ids)
     remembers = np.where(was_trained_on, by_time.test.labels, 0.5)
     assert by_time.test.labels[was_trained_on].any()
@@ -153,11 +155,11 @@ def test_two_models_are_compared_on_people_whom_no_split_trains_on(generated):
 
 
 def test_a_regression_gets_fewer_people_the_more_ancestors_they_have(generated, monkeypatch):
-    sample = Study(generated, Design(), seed=0).training
+    sample = Experiment(generated, Design(), seed=0).training
     monkeypatch.setattr(risk_model, "LINEAR_VALUES", 50_000)
     for method in ("rnn", "gram"):
         kept = sample.take(sample.thinned(named(method), seed=0)).histories
-        vocabulary = Vocabulary.learn(kept, named(method), seed=0)
+        vocabulary = ModelVocabulary.learn(kept, named(method), seed=0)
         values = presence(kept.sequences, vocabulary.read(kept.codes, kept.hierarchy), len(vocabulary.nodes)).nnz
         assert values == pytest.approx(50_000, rel=0.2)
 
@@ -172,7 +174,7 @@ def test_the_split_is_75_10_15(ids):
 @pytest.mark.pitfall(33)
 def test_matched_sets_follow_the_paper(generated):
     records, onset = generated.records, generated.first_outcome("onset")
-    entries = Study(generated, Design(case_control=True, gap_days=10), seed=0).matched.entries
+    entries = Experiment(generated, Design(case_control=True, gap_days=10), seed=0).matched.entries
     entries = entries.join(records.people[["sex", "birth_year"]], on="person")
     cases, controls = entries[entries.label], entries[~entries.label]
     assert len(cases) > 50

@@ -9,11 +9,11 @@ import torch
 
 import omop_gram
 from omop_gram.gram.settings import named
-from omop_gram.study import splits
-from omop_gram.study.design import Design
-from omop_gram.study.histories import read_histories
-from omop_gram.study.metrics import evaluate
-from omop_gram.study.outcome_study import Study
+from omop_gram.study.data import splits
+from omop_gram.study.data.histories import read_histories
+from omop_gram.study.definition import Design
+from omop_gram.study.evaluation.metrics import evaluate
+from omop_gram.study.experiment import Experiment
 from tests.study.hospitals import QUICK, cohort, omop, opened, source_of
 
 pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU adds in no fixed order")
@@ -88,7 +88,7 @@ def test_an_outcome_that_is_independent_of_history_cannot_be_predicted(unplanted
     options = {"gap": {"gap_days": 90}, "time": {"split": "time"}, "case_control": {"case_control": True}}
     if design == "cohort":
         unplanted = replace(unplanted, cohort=unplanted.records.periods.assign(day=lambda rows: rows.start + 500))
-    study = Study(unplanted, Design(**options.get(design, {})), seed=0)
+    study = Experiment(unplanted, Design(**options.get(design, {})), seed=0)
     model = study.train(named(**QUICK))[0]
     for test in [study.test, *([study.matched_test()] if design == "case_control" else [])]:
         figure = evaluate({"": model.risks(test.histories)}, test.labels, test.person_ids, ("auroc",)).iloc[0]

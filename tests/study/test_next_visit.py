@@ -6,8 +6,8 @@ import pytest
 import omop_gram
 from omop_gram.errors import InputError
 from omop_gram.gram.settings import MODELS
-from omop_gram.study.baselines import BASELINES
-from omop_gram.study.comparison import over_seeds
+from omop_gram.study.evaluation.comparison import over_seeds
+from omop_gram.study.models.baselines import BASELINES
 from omop_gram.warehouse.prediction_tables import MODEL_COMPARISON, NEXT_PREDICTION
 from tests.study.hospitals import by_hand, hospital, load, omop, opened
 

@@ -12,12 +12,12 @@ import omop_gram
 from omop_gram import demo
 from omop_gram.errors import InputError
 from omop_gram.gram.arrays import Ragged
-from omop_gram.stages import scoring
-from omop_gram.study import explanations
-from omop_gram.study.baselines import BASELINES
-from omop_gram.study.design import Design
-from omop_gram.study.outcome_study import Study
-from omop_gram.study.saved_model import load_model
+from omop_gram.study import scoring
+from omop_gram.study.definition import Design
+from omop_gram.study.experiment import Experiment
+from omop_gram.study.models import explanations
+from omop_gram.study.models.baselines import BASELINES
+from omop_gram.study.models.saved_model import load_model
 from omop_gram.warehouse.prediction_tables import HF_EXPLANATION, HF_METRIC, HF_PREDICTION
 from tests.study.hospitals import QUICK, by_hand, cohort, hospital, load, omop, opened, source_of
 from tests.support import sql
@@ -57,7 +57,7 @@ def test_attention_is_a_distribution_over_each_codes_ancestors(trained):
 
 
 def test_explanations_add_up_to_what_the_codes_change(trained):
-    model, test = load_model(trained.model).risk, Study(source_of(omop(2500)), Design(), 0).test.histories
+    model, test = load_model(trained.model).risk, Experiment(source_of(omop(2500)), Design(), 0).test.histories
     sequences, ancestors = test.sequences, model.ancestors(test)
     empty = replace(sequences, visits=Ragged(np.zeros_like(sequences.visits.offsets), np.zeros(0, np.int32)))
     change = model.logits(sequences, ancestors) - model.logits(empty, ancestors)

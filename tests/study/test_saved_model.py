@@ -12,7 +12,8 @@ import pytest
 import omop_gram
 from omop_gram.errors import InputError
 from omop_gram.gram.training import Trainer
-from omop_gram.study.saved_model import load_model
+from omop_gram.study.models import saved_model
+from omop_gram.study.models.saved_model import load_model
 from omop_gram.warehouse.prediction_tables import HF_MODEL
 from tests.study.hospitals import QUICK, by_hand, cohort, hospital, omop, opened
 
@@ -52,7 +53,7 @@ def test_the_files_hold_weights_codes_and_counts_only(trained):
     assert sorted(path.suffix for path in trained.model.iterdir()) == [".json", ".safetensors"]
     text = (trained.model / "model.json").read_text()
     described = json.loads(text)
-    assert set(described) == {"id", "format", "format_version", "origin", "settings", "vocabulary"}
+    assert set(described) == {"id", "format", "format_version", "origin", "settings", "features", "vocabulary"}
     assert min(described["vocabulary"]["n_people"][1:]) == 5
     assert "duckdb" not in text
 
@@ -62,7 +63,7 @@ def test_the_files_hold_weights_codes_and_counts_only(trained):
     [
         ("*.json", lambda content: content[:-20], "not valid JSON"),
         ("*.json", lambda content: b"[]", "not an omop-gram model"),
-        ("*.json", lambda content: content.replace(b'"format_version": 1', b'"format_version": 2'), "newer omop-gram"),
+        ("*.json", lambda content: content.replace(b'"format_version": 2', b'"format_version": 3'), "newer omop-gram"),
         ("*.json", lambda content: content.replace(b'"horizon_days": 365', b'"horizon_days": 30'), "was edited"),
         ("*.safetensors", lambda content: content[:-4] + b"1234", "damaged"),
         ("*.safetensors", None, "Copy the whole folder"),
@@ -74,6 +75,12 @@ def test_a_broken_model_is_refused(trained, pattern, change, message):
     path.write_bytes(change(path.read_bytes())) if change else path.unlink()
     with pytest.raises(InputError, match=message):
         load_model(Path("model"))
+
+
+def test_a_model_whose_features_are_in_another_order_is_refused(trained, monkeypatch):
+    monkeypatch.setitem(saved_model._FEATURES, "context", saved_model._FEATURES["context"][::-1])
+    with pytest.raises(InputError, match="other features"):
+        load_model(trained.model)
 
 
 def test_anothers_file_is_not_overwritten_and_a_models_design_cannot_be_changed(trained):

@@ -8,11 +8,12 @@ from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 
 from omop_gram.gram.settings import Settings
-from omop_gram.study import logistic, splits
-from omop_gram.study.accuracy import recalls
-from omop_gram.study.curves import curves
-from omop_gram.study.metrics import Scored, evaluate, verdict
-from omop_gram.study.search import random_search
+from omop_gram.study.data import splits
+from omop_gram.study.evaluation.accuracy import recalls
+from omop_gram.study.evaluation.curves import curves
+from omop_gram.study.evaluation.metrics import Scored, evaluate, verdict
+from omop_gram.study.models import logistic
+from omop_gram.study.models.search import random_search
 
 RANDOM = np.random.default_rng(0)
 RISKS = special.expit(RANDOM.normal(-2, 1, 3000)).round(2).clip(0.01)  # with ties

@@ -3,7 +3,7 @@ import pytest
 
 from omop_gram.gram.arrays import Ragged, Sequences
 from omop_gram.gram.settings import Settings, named
-from omop_gram.study.vocabulary import Coded, Vocabulary
+from omop_gram.study.models.vocabulary import Coded, ModelVocabulary
 
 CODES = ["common", "new", "rare", "unplaced"]
 HIERARCHY = {
@@ -17,7 +17,7 @@ def read(settings, codes=CODES, hierarchy=HIERARCHY):
     """After training on twelve people with `common`, one of whom has `rare` too."""
     visits, none = Ragged.of([[0, 2], *[[0]] * 11]), np.zeros((12, 0))
     training = Coded(Sequences(visits, none, np.arange(12), np.ones(12, int), none), CODES, HIERARCHY)
-    vocabulary = Vocabulary.learn(training, settings, seed=0)
+    vocabulary = ModelVocabulary.learn(training, settings, seed=0)
     found = vocabulary.read(codes, hierarchy)
     return [" ".join(vocabulary.nodes[node] for node in found[code]) for code in range(len(codes))]
 
@@ -40,7 +40,7 @@ def test_random_ancestors_are_five_and_not_the_real_ones():
     codes = [f"code{number}" for number in range(20)]
     hierarchy, none = {code: [f"above {code}"] for code in codes}, np.zeros((1, 0))
     training = Coded(Sequences(Ragged.of([range(20)]), none, np.zeros(1, int), np.ones(1, int), none), codes, hierarchy)
-    vocabulary = Vocabulary.learn(training, named("random-dag"), seed=0)
+    vocabulary = ModelVocabulary.learn(training, named("random-dag"), seed=0)
     lists = {code: [vocabulary.nodes[node] for node in nodes] for code, nodes in vocabulary.codes.items()}
     assert all(nodes[0] == code and len(set(nodes)) == 6 for code, nodes in lists.items())
     assert sum(f"above {code}" in nodes for code, nodes in lists.items()) < 12

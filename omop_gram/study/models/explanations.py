@@ -6,7 +6,8 @@ from scipy import sparse
 
 from omop_gram.gram.arrays import Ragged, Sequences, blocks, offsets_of, ranges
 from omop_gram.gram.scoring import batches, code_effects, representations
-from omop_gram.study.risk_model import RiskModel
+from omop_gram.study.data.records import split_nodes
+from omop_gram.study.models.risk_model import RiskModel
 
 TOP_CODES, TOP_VISITS = 5, 3
 
@@ -49,14 +50,22 @@ def strongest(found: pd.DataFrame, by: str, count: int) -> pd.DataFrame:
     return table[rank <= count]
 
 
-def attention_tables(model: RiskModel) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """For the codes with embeddings of their own: each one's representation, and its attention on each ancestor."""
+def attention_tables(model: RiskModel, ancestors: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """For the codes with embeddings of their own: each one's representation, and its attention on each ancestor.
+
+    `ancestors`, the rows of `code_ancestor`, give the names.
+    """
     vocabulary = model.reader.vocabulary
     nodes, people = np.array(vocabulary.nodes, object), np.array(vocabulary.n_people)
     lists = Ragged.of([its for code, its in vocabulary.codes.items() if nodes[its[0]] == code] or [[0]])
     own = lists.values[lists.offsets[:-1]]
     vectors, attention = representations(model.networks, lists)
-    embedding = pd.DataFrame({"node": nodes[own], "n_people": people[own], "embedding": list(vectors.astype(float))})
-    pairs = {"node": nodes[own[lists.owners]], "ancestor": nodes[lists.values], "n_people": people[lists.values]}
-    pairs |= {"position": ranges(np.zeros_like(own), lists.lengths), "attention": attention.astype(float)}
-    return embedding[own > 0], pd.DataFrame(pairs)[own[lists.owners] > 0]
+    embedding = split_nodes(nodes[own]).assign(n_people=people[own], embedding=list(vectors.astype(float)))
+    below_root = ancestors[ancestors.kind != "root"].assign(is_chapter=lambda rows: rows.kind == "ccs_chapter")
+    by_breadth = below_root.sort_values(["is_chapter", "distance"], kind="stable")
+    chapters = by_breadth.groupby(["vocabulary_id", "code"]).ancestor_name.last().rename("chapter")
+    pairs = split_nodes(nodes[own[lists.owners]]).assign(ancestor=nodes[lists.values], n_people=people[lists.values])
+    pairs = pairs.assign(position=ranges(np.zeros_like(own), lists.lengths), attention=attention.astype(float))
+    names = ancestors.drop_duplicates("ancestor").set_index("ancestor").ancestor_name
+    pairs["ancestor_name"] = pairs.ancestor.map(names).fillna(pairs.ancestor)
+    return embedding.join(chapters, on=["vocabulary_id", "code"])[own > 0], pairs[own[lists.owners] > 0]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import optimize, sparse, special
 
 from omop_gram.gram.tasks import starting_logit
-from omop_gram.study.splits import Fold
+from omop_gram.study.data.splits import Fold
 
 _PENALTIES = 10_000 / np.sqrt(10) ** np.arange(10)  # strongest first
 

@@ -12,7 +12,7 @@ from omop_gram.gram.settings import Settings
 from omop_gram.gram.tasks import Task
 from omop_gram.gram.training import Trainer
 from omop_gram.progress import bar
-from omop_gram.study.splits import Fold
+from omop_gram.study.data.splits import Fold
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Reads what a study needs: the staged diagnoses as compact records, and the user's cohorts."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
@@ -10,8 +10,10 @@ import pyarrow as pa
 from omop_gram.errors import InputError
 from omop_gram.hierarchy import icd
 from omop_gram.hierarchy.dag import node_id
-from omop_gram.study import heart_failure
-from omop_gram.study.records import NEVER, VISIT_TYPES, Diagnoses, Records
+from omop_gram.progress import step
+from omop_gram.study.data.population import Source
+from omop_gram.study.data.records import NEVER, VISIT_TYPES, DiagnosisRows, Records, by_node
+from omop_gram.study.definition import Cohorts
 from omop_gram.warehouse import terminology
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.schemas import columns
@@ -24,9 +26,28 @@ _DIAGNOSIS = columns(integer="person_id code_number type_number", date="known_da
 _ENTRY = columns(integer="person_id", date="start_date")
 _COHORT_COLUMNS = ("cohort_definition_id", "subject_id", "cohort_start_date")
 
+CodeTest = Callable[[str, list[str], list[str]], bool]  # of a code, its ancestors, and the ICD codes that map to it
 
-def read_records(warehouse: Warehouse) -> tuple[Records, pd.DataFrame]:
-    """Streams `visit_code` once. Also returns the diagnoses of heart failure: `person`, `onset` and `known`."""
+
+def read_source(warehouse: Warehouse, ancestors: pd.DataFrame, chosen: Cohorts) -> Source:
+    """`ancestors` are the rows of `code_ancestor`, or of another hierarchy."""
+    with step("Reading histories"):
+        records, diagnosed = read_records(warehouse, chosen.is_outcome_code)
+        outcomes, cohort, members = diagnosed, None, None
+        if chosen.outcome is not None:
+            entered = read_cohort(warehouse, records, chosen.outcome, chosen.table)
+            outcomes = pd.DataFrame({"person": entered.person, "onset": entered.day, "known": entered.day})
+        if chosen.target is not None:
+            cohort = read_cohort(warehouse, records, chosen.target, chosen.table)
+        if chosen.patient_set is not None:
+            members = read_patient_set(warehouse, records, chosen.patient_set)
+    layout = {"omop": "An OMOP", "i2b2": "An i2b2"}[warehouse.layout]
+    site = f"{layout} warehouse of routinely recorded diagnoses", ancestors, by_node(ancestors), diagnosed
+    return Source(records, *site, outcomes, chosen.outcome is not None, cohort, members)
+
+
+def read_records(warehouse: Warehouse, picks: CodeTest) -> tuple[Records, pd.DataFrame]:
+    """Streams `visit_code` once. Also returns the diagnoses whose code it `picks`: `person`, `onset` and `known`."""
     results = warehouse.results
     patients = results.arrow(PATIENT).sort_by("person_id")
     people = pd.DataFrame({"person_id": patients["person_id"].to_numpy(), "death": _days(patients["death_date"])})
@@ -40,16 +61,16 @@ def read_records(warehouse: Warehouse) -> tuple[Records, pd.DataFrame]:
     used = results.query("common/study/code", _CODE, visit_code=VISIT_CODE)
     used = used.sort_by([("vocabulary_id", "ascending"), ("code", "ascending")])
     codes = list(zip(used["vocabulary_id"].to_pylist(), used["code"].to_pylist(), strict=True))
-    is_outcome, outcomes = _mean_heart_failure(warehouse, codes), []
+    is_outcome, outcomes = _picked(warehouse, codes, picks), []
 
-    def batches() -> Iterator[Diagnoses]:
+    def batches() -> Iterator[DiagnosisRows]:
         with results.db.staged(used.append_column("code_number", pa.array(np.arange(len(used))))) as numbered:
             tables = {"visit_code": results.name(VISIT_CODE), "code": numbered}
             for batch in results.db.batches("common/study/diagnosis", _DIAGNOSIS, visit_types=VISIT_TYPES, **tables):
                 person, code = position(batch["person_id"].to_numpy()), batch["code_number"].to_numpy()
                 known, onset = _days(batch["known_date"]), _days(batch["onset_date"])
                 outcomes.append(np.column_stack([each[is_outcome[code]] for each in (person, onset, known)]))
-                yield Diagnoses(person, known, code, batch["type_number"].to_numpy())
+                yield DiagnosisRows(person, known, code, batch["type_number"].to_numpy())
 
     records = Records.of(
         [node_id(*code) for code in codes], people, periods, used["n_rows"].to_numpy().sum(), batches()
@@ -94,22 +115,15 @@ def _people(records: Records, rows: pa.Table, what: str) -> np.ndarray:
     return person
 
 
-def _mean_heart_failure(warehouse: Warehouse, codes: list[tuple[str, str]]) -> np.ndarray:
+def _picked(warehouse: Warehouse, codes: list[tuple[str, str]], picks: CodeTest) -> np.ndarray:
     relatives = terminology.relatives(warehouse, [code for code in codes if code[0] not in icd.REVISIONS])
-    return np.array(
-        [
-            heart_failure.is_heart_failure(
-                node_id(*code),
-                ancestors=[relative.node.id for relative in found],
-                equivalents=[
-                    node_id(*each) for relative in found if not relative.distance for each in relative.icd_codes
-                ],
-            )
-            for code in codes
-            for found in [relatives.get(code, [])]
-        ],
-        bool,
-    )
+
+    def is_picked(code: tuple[str, str]) -> bool:
+        found = relatives.get(code, [])
+        equivalents = [node_id(*each) for relative in found if not relative.distance for each in relative.icd_codes]
+        return picks(node_id(*code), [relative.node.id for relative in found], equivalents)
+
+    return np.array([is_picked(code) for code in codes], bool)
 
 
 def _days(dates: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -7,14 +7,14 @@ import numpy as np
 
 from omop_gram.gram.arrays import Sequences
 from omop_gram.gram.settings import Settings
-from omop_gram.study.vocabulary import Coded, Vocabulary
+from omop_gram.study.models.vocabulary import Coded, ModelVocabulary
 
 
 @dataclass(frozen=True)
 class Reader:
     """Context is held within its range in training, so what never varied there has no effect anywhere."""
 
-    vocabulary: Vocabulary
+    vocabulary: ModelVocabulary
     context_scale: np.ndarray  # rows: lowest, highest, mean, spread; no columns for a model of codes only
     visit_range: np.ndarray  # rows: lowest, highest
 
@@ -26,7 +26,7 @@ class Reader:
         # A rare flag is not blown up to the spread of a common one.
         scale = [context.min(0), context.max(0), context.mean(0), np.maximum(context.std(0), 0.5)]
         visit_range = np.array([visits.min(0), visits.max(0)], np.float32)
-        return cls(Vocabulary.learn(training, settings, seed), np.array(scale, np.float32), visit_range)
+        return cls(ModelVocabulary.learn(training, settings, seed), np.array(scale, np.float32), visit_range)
 
     def scaled(self, sequences: Sequences) -> Sequences:
         visits = sequences.visit_context[:, : self.visit_range.shape[1]].clip(*self.visit_range.astype(np.float16))

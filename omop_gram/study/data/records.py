@@ -1,6 +1,6 @@
 """Everyone's diagnoses, at eight bytes each. Dates are days since 1970, and a person is a row of `people`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, Self
@@ -17,8 +17,10 @@ VISIT_TYPES = ("inpatient", "emergency", "outpatient")  # anything else is type 
 _FIRST_DAY, _DAY_BITS = -25_567, 17  # 1900 to 2258; a date outside counts as that end
 _TYPE_BITS = 2
 
+AncestorsByCode = Mapping[str, Sequence[str]]  # nearest first
 
-class Diagnoses(NamedTuple):
+
+class DiagnosisRows(NamedTuple):
     person: np.ndarray
     day: np.ndarray  # when it could first be known
     code: np.ndarray  # a position in `Records.codes`
@@ -27,6 +29,18 @@ class Diagnoses(NamedTuple):
 
 def as_dates(days: np.ndarray | pd.Series) -> np.ndarray:
     return np.asarray(days, np.int64).astype("datetime64[D]")
+
+
+def by_node(ancestors: pd.DataFrame) -> AncestorsByCode:
+    """Of rows of `code_ancestor`."""
+    found: dict[str, list[str]] = {}
+    for node, ancestor in zip(ancestors.vocabulary_id + ":" + ancestors.code, ancestors.ancestor.tolist(), strict=True):
+        found.setdefault(node, []).append(ancestor)
+    return found
+
+
+def split_nodes(nodes: Iterable[str]) -> pd.DataFrame:
+    return pd.DataFrame([node.split(":", 1) for node in nodes], columns=["vocabulary_id", "code"])
 
 
 @dataclass(frozen=True)
@@ -38,7 +52,7 @@ class Records:
 
     @classmethod
     def of(
-        cls, codes: list[str], people: pd.DataFrame, periods: pd.DataFrame, count: int, batches: Iterable[Diagnoses]
+        cls, codes: list[str], people: pd.DataFrame, periods: pd.DataFrame, count: int, batches: Iterable[DiagnosisRows]
     ) -> Self:
         """`batches` hold at most `count` diagnoses, in any order."""
         if len(people).bit_length() + len(codes).bit_length() + _DAY_BITS + _TYPE_BITS > 63:
@@ -51,10 +65,10 @@ class Records:
         packed[:filled].sort()
         return cls(codes, people, periods, packed[:filled])
 
-    def diagnoses(self, rows: np.ndarray | slice) -> Diagnoses:
+    def diagnoses(self, rows: np.ndarray | slice) -> DiagnosisRows:
         packed = self.packed[rows]
         visit = packed >> self._visit_shift
-        return Diagnoses(
+        return DiagnosisRows(
             person=visit >> _DAY_BITS,
             day=(visit & (2**_DAY_BITS - 1)).astype(np.int32) + _FIRST_DAY,
             code=((packed & (2**self._visit_shift - 1)) >> _TYPE_BITS).astype(np.int32),

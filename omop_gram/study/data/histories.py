@@ -6,12 +6,13 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.gram.arrays import Ragged, Sequences, blocks, offsets_of, ranges
-from omop_gram.study.records import VISIT_TYPES, YEAR, Records
+from omop_gram.study.data.records import VISIT_TYPES, YEAR, Records
 
 CONTEXT = (
     *("age", "female", "male", "age unknown", "age squared", "visits", "recent visits", "recent stays"),
     *("recent emergencies", "days since the last visit", "days since the first visit"),
 )
+VISIT_CONTEXT = (*VISIT_TYPES, "days since the visit before")
 AGE_AND_SEX = slice(4)
 _BLOCK = 2_000_000  # diagnoses decoded at a time
 
@@ -38,12 +39,27 @@ def read_histories(records: Records, entries: pd.DataFrame) -> Histories:
 
     starts, ends = np.searchsorted(rows, records.known(person)[0]), visits_by(day)
     recent = np.minimum(visits_by(day - YEAR), ends)
-    stays, emergencies = (offsets_of(visit_context[:, column] > 0) for column in (0, 1))
+    stays, emergencies = (
+        offsets_of(visit_context[:, column] > 0) for column in map(VISIT_CONTEXT.index, ("inpatient", "emergency"))
+    )
     age, sex = (records.ages(person, day) - 60) / 20, records.people.sex.to_numpy()[person]
-    counts = [ends - starts, ends - recent, stays[ends] - stays[recent], emergencies[ends] - emergencies[recent]]
-    counts += [day - days[ends - 1], day - days[starts]]
-    context = [age, sex == "F", sex == "M", np.isnan(age), age**2, *np.log1p(counts)]
-    columns = np.nan_to_num(np.column_stack(context).astype(np.float32))
+    counts = {
+        "visits": ends - starts,
+        "recent visits": ends - recent,
+        "recent stays": stays[ends] - stays[recent],
+        "recent emergencies": emergencies[ends] - emergencies[recent],
+        "days since the last visit": day - days[ends - 1],
+        "days since the first visit": day - days[starts],
+    }
+    context = {
+        "age": age,
+        "female": sex == "F",
+        "male": sex == "M",
+        "age unknown": np.isnan(age),
+        "age squared": age**2,
+    }
+    context |= {name: np.log1p(count) for name, count in counts.items()}
+    columns = np.nan_to_num(np.column_stack([context[name] for name in CONTEXT]).astype(np.float32))
     return Histories(Sequences(Ragged(offsets_of(sizes), codes), visit_context, starts, ends - starts, columns), days)
 
 

@@ -1,39 +1,13 @@
 """Who is studied or scored, and from which day. An entry is a person with an index date."""
 
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from omop_gram.errors import InputError
 from omop_gram.gram.arrays import ranges
-from omop_gram.study.records import NEVER, YEAR, Records
-from omop_gram.study.vocabulary import Hierarchy
-
-
-@dataclass(frozen=True)
-class Design:
-    """The outcome counts if it begins after the index date plus the gap, and within the horizon from there."""
-
-    horizon_days: int = YEAR
-    gap_days: int = 0
-    washout_days: int | None = None  # by default a year, or none for a target cohort, which has its own rules
-    deaths: Literal["keep", "exclude"] = "keep"  # of people who die during follow-up
-    split: Literal["person", "time"] = "person"
-    case_control: bool = False
-
-    def __post_init__(self) -> None:
-        days = (self.horizon_days - 1, self.gap_days, self.washout_days or 0)
-        if not all(0 <= each <= 100 * YEAR for each in days):
-            raise InputError("The horizon must be at least a day; it, the gap and the washout, 0 to 100 years.")
-        if self.deaths not in ("keep", "exclude") or self.split not in ("person", "time"):
-            raise InputError("Deaths are 'keep' or 'exclude', and the split is by 'person' or 'time'.")
-        if self.case_control and self.split == "time":
-            raise InputError("A case-control study is split by matched set, not by time.")
-
-    def washout(self, has_cohort: bool) -> int:
-        return (0 if has_cohort else YEAR) if self.washout_days is None else self.washout_days
+from omop_gram.study.data.records import NEVER, YEAR, AncestorsByCode, Records
+from omop_gram.study.definition import Design
 
 
 @dataclass(frozen=True)
@@ -41,7 +15,10 @@ class Source:
     """A warehouse, as a study sees it."""
 
     records: Records
-    hierarchy: Hierarchy
+    described: str
+    ancestors: pd.DataFrame  # the rows of `code_ancestor`
+    hierarchy: AncestorsByCode
+    heart_failure: pd.DataFrame  # its diagnoses, whatever the outcome is
     outcomes: pd.DataFrame  # person, onset, known: every record of the outcome
     outcome_is_cohort: bool = False
     cohort: pd.DataFrame | None = None  # person, day: the user's entries

@@ -7,13 +7,13 @@ import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.gram.settings import Settings
-from omop_gram.study import splits
-from omop_gram.study.accuracy import Figures, accuracies
-from omop_gram.study.baselines import BASELINES
-from omop_gram.study.metrics import Scored, interval, resamples
+from omop_gram.study.data import splits
+from omop_gram.study.evaluation.accuracy import Figures, accuracies
+from omop_gram.study.evaluation.metrics import Scored, interval, resamples
+from omop_gram.study.experiment import LEAST_TO_TRAIN, Experiment
+from omop_gram.study.models.baselines import BASELINES
+from omop_gram.study.models.risk_model import train_risk_model
 from omop_gram.study.next_visit import NextVisitStudy
-from omop_gram.study.outcome_study import LEAST_TO_TRAIN, Study
-from omop_gram.study.risk_model import train_risk_model
 
 REFERENCE = "rnn"  # each model's lead is over this one
 _LEAST_CASES = LEAST_TO_TRAIN // 2
@@ -26,7 +26,7 @@ def share_of(person_ids: np.ndarray, share: float, seed: int) -> np.ndarray:
     return np.flatnonzero(splits.draws(person_ids, seed, purpose=4) < share)
 
 
-def outcome_trial(study: Study, methods: Mapping[str, Settings]) -> Trial:
+def outcome_trial(study: Experiment, methods: Mapping[str, Settings]) -> Trial:
     """Under the case-control design, the test is on matched sets too, as in the paper."""
     training, test = study.training, study.matched_test() if study.design.case_control else study.test
 

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from omop_gram.study.design import Design, Population, Source
-from omop_gram.study.records import NEVER, YEAR
+from omop_gram.study.data.population import Population, Source
+from omop_gram.study.data.records import NEVER, YEAR
+from omop_gram.study.definition import Design
 
 CONTROLS = 10
 CONFIRMING_VISITS = 3  # within a year of the first

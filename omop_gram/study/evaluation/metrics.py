@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from omop_gram.study import logistic
+from omop_gram.study.models import logistic
 
 RESAMPLES = 300
 LEAST_IN_GROUP = 5  # cases, and non-cases
@@ -124,3 +124,14 @@ def verdict(metrics: pd.DataFrame) -> str:
         who = f"The model beats {row.model}" if row.value >= 0 else f"{row.model.capitalize()} beats the model"
         sentences.append(f"{who} {margin}{'' if low > 0 else ', which may be chance'}.")
     return " ".join(sentences)
+
+
+def headline(metrics: pd.DataFrame) -> list[dict[str, object]]:
+    """One row for each model: its figures on everyone, and the interval of its AUROC."""
+    overall = metrics[(metrics.subgroup == "all") & (metrics.metric != "auroc_lead")]
+    return [
+        {"model": model, "auroc": auroc.value, "low": auroc.low, "high": auroc.high}
+        | dict(zip(rows.metric, rows.value, strict=True))
+        for model, rows in overall.groupby("model", sort=False)
+        for auroc in rows[rows.metric == "auroc"].itertuples()
+    ]

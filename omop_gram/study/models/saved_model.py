@@ -16,13 +16,22 @@ from omop_gram.files import write_text
 from omop_gram.gram.network import Gram
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.training import best_device
-from omop_gram.study.design import Design
-from omop_gram.study.reader import Reader
-from omop_gram.study.risk_model import RiskModel
-from omop_gram.study.vocabulary import Vocabulary
+from omop_gram.study.data.histories import CONTEXT, VISIT_CONTEXT
+from omop_gram.study.definition import Design
+from omop_gram.study.models.reader import Reader
+from omop_gram.study.models.risk_model import RiskModel
+from omop_gram.study.models.vocabulary import ModelVocabulary
 
-FORMAT, FORMAT_VERSION = "omop-gram risk model", 1
+FORMAT, FORMAT_VERSION = "omop-gram risk model", 2
 DESCRIPTION_FILE = "model.json"
+_FEATURES = {"context": list(CONTEXT), "visit_context": list(VISIT_CONTEXT)}  # in the order of their weights
+_FEATURES_OF_FORMAT_1 = {
+    "context": [
+        *("age", "female", "male", "age unknown", "age squared", "visits", "recent visits", "recent stays"),
+        *("recent emergencies", "days since the last visit", "days since the first visit"),
+    ],
+    "visit_context": ["inpatient", "emergency", "outpatient", "days since the visit before"],
+}
 
 
 @dataclass(frozen=True)
@@ -52,13 +61,14 @@ class SavedModel:
 
     def save(self, folder: Path) -> None:
         """The description is written last and names its weights, so a kill leaves either the old model or the new."""
-        weights = folder / f"weights-{self.id}.safetensors"
+        model_id = _id(self._description, self._weights)
+        weights = folder / f"weights-{model_id}.safetensors"
         partial = weights.with_suffix(".partial")
         try:
             folder.mkdir(parents=True, exist_ok=True)
             partial.write_bytes(self._weights)
             partial.replace(weights)
-            write_text(folder / DESCRIPTION_FILE, json.dumps({"id": self.id, **self._description}))
+            write_text(folder / DESCRIPTION_FILE, json.dumps({"id": model_id, **self._description}))
             for old in set(folder.glob(f"weights-{'?' * len(self.id)}.safetensors")) - {weights}:
                 old.unlink()
         except OSError as error:
@@ -66,7 +76,7 @@ class SavedModel:
 
     @cached_property
     def _description(self) -> dict[str, Any]:
-        parts = {"origin": asdict(self.origin), "settings": asdict(self.risk.settings)}
+        parts = {"origin": asdict(self.origin), "settings": asdict(self.risk.settings), "features": _FEATURES}
         vocabulary = vars(self.risk.reader.vocabulary)  # `asdict` would copy it, number by number
         return {"format": FORMAT, "format_version": FORMAT_VERSION, **parts, "vocabulary": vocabulary}
 
@@ -102,8 +112,10 @@ def load_model(folder: Path) -> SavedModel:
         raise InputError(f"Cannot read the weights in {folder}: {error.strerror}. Copy the whole folder.") from None
     if _id(described, weights) != model_id:
         raise InputError(f"The model in {folder} is damaged, or was edited after it was saved.")
+    if described.get("features", _FEATURES_OF_FORMAT_1) != _FEATURES:
+        raise InputError(f"The model in {folder} reads other features than this release computes. Retrain it.")
     arrays, settings = safetensors.load(weights), Settings(**described["settings"])
-    reader = Reader(Vocabulary(**described["vocabulary"]), arrays["context_scale"], arrays["visit_range"])
+    reader = Reader(ModelVocabulary(**described["vocabulary"]), arrays["context_scale"], arrays["visit_range"])
     networks = []
     for member in range(settings.members):
         with torch.random.fork_rng(devices=[]):
@@ -113,7 +125,9 @@ def load_model(folder: Path) -> SavedModel:
         network.load_state_dict({name: torch.tensor(arrays[f"{member}.{name}"]) for name in network.state_dict()})
         networks.append(network.to(best_device()).eval())
     origin = Origin(**described["origin"] | {"design": Design(**described["origin"]["design"])})
-    return SavedModel(RiskModel(settings, reader, networks, arrays["linear"], arrays["blend"]), origin)
+    model = SavedModel(RiskModel(settings, reader, networks, arrays["linear"], arrays["blend"]), origin)
+    vars(model)["id"] = model_id  # One of an older format keeps the id under which its risks are stored.
+    return model
 
 
 def _read_description(folder: Path) -> dict[str, Any]:
@@ -126,7 +140,7 @@ def _read_description(folder: Path) -> dict[str, Any]:
         raise InputError(f"{path} is damaged: it is not valid JSON.") from None
     if not isinstance(described, dict) or described.get("format") != FORMAT:
         raise InputError(f"{path} is not an omop-gram model.")
-    if described.get("format_version") != FORMAT_VERSION:
+    if described.get("format_version") not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"{path} was written by a newer omop-gram. Upgrade to use it.")
     return described
 

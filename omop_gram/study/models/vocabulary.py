@@ -11,8 +11,8 @@ from scipy import sparse
 from omop_gram.errors import InputError
 from omop_gram.gram.arrays import Ragged, Sequences
 from omop_gram.gram.settings import Ancestors, Settings
+from omop_gram.study.data.records import AncestorsByCode
 
-Hierarchy = Mapping[str, Sequence[str]]  # each code's ancestors, nearest first
 UNKNOWN = "UNKNOWN"  # node 0, whose embedding starts at zero
 _RANDOM_ANCESTORS = 5
 _SMALL_DATA = 100_000  # visits
@@ -24,14 +24,14 @@ class Coded:
 
     sequences: Sequences
     codes: Sequence[str]
-    hierarchy: Hierarchy
+    hierarchy: AncestorsByCode
 
     def take(self, rows: np.ndarray) -> Coded:
         return Coded(self.sequences.take(rows), self.codes, self.hierarchy)
 
 
 @dataclass(frozen=True)
-class Vocabulary:
+class ModelVocabulary:
     ancestors: Ancestors
     nodes: list[str]
     n_people: list[int]  # of each node, in training
@@ -63,7 +63,7 @@ class Vocabulary:
         codes = {code: _numbered(its_nodes, kept) for code, its_nodes in lists.items()}
         return cls(settings.ancestors, nodes, [people[node] for node in nodes], codes)
 
-    def read(self, codes: Sequence[str], hierarchy: Hierarchy) -> Ragged:
+    def read(self, codes: Sequence[str], hierarchy: AncestorsByCode) -> Ragged:
         """Each code's nodes. One without an embedding is stood in for by its nearest ancestor that has one."""
         number = {node: position for position, node in enumerate(self.nodes)}
         return Ragged.of(
@@ -99,7 +99,7 @@ def _nodes(kind: Ancestors, code: str, above: Sequence[str], is_rare: bool) -> l
     return [above[0] if rolls_up and above else code]
 
 
-def _random_dag(codes: list[str], hierarchy: Hierarchy, seed: int) -> dict[str, list[str]]:
+def _random_dag(codes: list[str], hierarchy: AncestorsByCode, seed: int) -> dict[str, list[str]]:
     inner = sorted({node for code in codes for node in hierarchy.get(code, ())} - set(codes))
     random, size = np.random.default_rng(seed), min(_RANDOM_ANCESTORS, len(inner))
     return {code: [code, *(inner[i] for i in random.choice(len(inner), size, replace=False))] for code in codes}

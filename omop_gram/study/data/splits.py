@@ -9,8 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from omop_gram.errors import InputError
-from omop_gram.study.design import Design, Population
-from omop_gram.study.records import Records
+from omop_gram.study.data.population import Population
+from omop_gram.study.data.records import Records
+from omop_gram.study.definition import Design
 
 TEST_SHARE = 0.15
 VALIDATION_SHARE = 0.10

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.privacy import FEWEST_PATIENTS
-from omop_gram.study.metrics import Scored
+from omop_gram.study.evaluation.metrics import Scored
 
 _STEPS = 100
 _BINS, _CASES_IN_BIN = 10, 25

@@ -3,12 +3,12 @@
 import pandas as pd
 
 from omop_gram.privacy import FEWEST_PATIENTS
-from omop_gram.study import splits
-from omop_gram.study.histories import CONTEXT
-from omop_gram.study.metrics import RESAMPLES, verdict
-from omop_gram.study.records import as_dates
-from omop_gram.study.risk_model import Sample
-from omop_gram.study.saved_model import Origin, SavedModel
+from omop_gram.study.data import splits
+from omop_gram.study.data.histories import CONTEXT
+from omop_gram.study.data.records import as_dates
+from omop_gram.study.evaluation.metrics import RESAMPLES, verdict
+from omop_gram.study.models.risk_model import Sample
+from omop_gram.study.models.saved_model import Origin, SavedModel
 
 
 def model_card(

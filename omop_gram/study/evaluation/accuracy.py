@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from omop_gram.study.metrics import resamples
+from omop_gram.study.evaluation.metrics import resamples
 from omop_gram.study.next_visit import NextVisitStudy, Scorer
 
 KS = (5, 10, 20, 30)

@@ -1,25 +1,21 @@
-"""Scores the people at risk, a chunk at a time, into `hf_prediction` and `hf_explanation`."""
+"""Scores the people at risk, a chunk at a time."""
 
 import logging
-from contextlib import ExitStack
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from scipy import special
 
 from omop_gram.errors import InputError
 from omop_gram.gram.arrays import Ragged, blocks
 from omop_gram.progress import bar
-from omop_gram.stages.study_source import Site
-from omop_gram.study import explanations
-from omop_gram.study.design import Population, scored_population
-from omop_gram.study.histories import Histories, read_histories
-from omop_gram.study.records import as_dates
-from omop_gram.study.saved_model import SavedModel
-from omop_gram.warehouse import Results, Run
-from omop_gram.warehouse.prediction_tables import HF_ATTRITION, HF_EXPLANATION, HF_PREDICTION
+from omop_gram.study.data.histories import Histories, read_histories
+from omop_gram.study.data.population import Population, Source, scored_population
+from omop_gram.study.data.records import as_dates, split_nodes
+from omop_gram.study.models import explanations
+from omop_gram.study.models.saved_model import SavedModel
 
 log = logging.getLogger(__name__)
 
@@ -34,25 +30,23 @@ class Scores:
     unreadable_share: float  # of the diagnoses, which it cannot read through an ancestor either
 
 
-def score(results: Results, run: Run, staging: ExitStack, site: Site, model: SavedModel, *, explain: bool) -> Scores:
-    """The explanations wait in a temporary table, which `staging` must keep until the run is published."""
-    records, design = site.source.records, model.origin.design
-    population = _at_risk(site, model)
+def score(source: Source, model: SavedModel, explained: Callable[[pd.DataFrame], None] | None) -> Scores:
+    """`explained` is given each chunk's explanations, which may be too many to hold at once."""
+    records, design = source.records, model.origin.design
+    population = _at_risk(source, model)
     entries = population.entries
     predictions = pd.DataFrame({"person_id": records.people.person_id.to_numpy()[entries.person]})
     predictions = predictions.assign(index_date=as_dates(entries.day), horizon_days=design.horizon_days)
-    ancestors = model.risk.reader.vocabulary.read(records.codes, site.source.hierarchy)
+    ancestors = model.risk.reader.vocabulary.read(records.codes, source.hierarchy)
     chunks = blocks(records.known(entries.person.to_numpy(), entries.day.to_numpy())[1], CHUNK)
     risks, uses = np.empty(len(entries)), np.zeros(len(records.codes), np.int64)
-    explained = staging.enter_context(results.db.staged(HF_EXPLANATION.schema.empty_table()))
     with bar(f"Scoring {len(entries):,} histories", len(entries)) as advance:
         for rows in chunks:
             histories = read_histories(records, entries.iloc[rows])
             risks[rows] = special.expit(model.risk.logits(histories.sequences, ancestors))
             uses += np.bincount(histories.sequences.visits.values, minlength=len(uses))
-            if explain:
-                found = _explanations(model, histories, ancestors, predictions.iloc[rows], records.codes, run.id)
-                results.db.insert(explained, found)
+            if explained:
+                explained(_explanations(model, histories, ancestors, predictions.iloc[rows], records.codes))
             advance(len(rows))
 
     vocabulary = model.risk.reader.vocabulary
@@ -61,17 +55,14 @@ def score(results: Results, run: Run, staging: ExitStack, site: Site, model: Sav
     if unseen > 0.2:
         log.warning("The model never saw the codes of %.0f%% of the diagnoses. Validate it here.", 100 * unseen)
     predictions = predictions.assign(gap_days=design.gap_days, risk=risks, model_id=model.id)
-    run.append(HF_PREDICTION, predictions)
-    run.replace(HF_EXPLANATION, explained)
-    run.replace(HF_ATTRITION, population.attrition.assign(population="scored"), population="scored")
     return Scores(predictions, population, unseen, unreadable)
 
 
-def _at_risk(site: Site, model: SavedModel) -> Population:
-    source, origin = site.source, model.origin
+def _at_risk(source: Source, model: SavedModel) -> Population:
+    origin = model.origin
     earlier = [source.outcomes[: None if source.outcome_is_cohort else 0]]
     if origin.is_heart_failure:
-        earlier.append(site.heart_failure)
+        earlier.append(source.heart_failure)
     elif not source.outcome_is_cohort:
         log.warning("People who already had the model's outcome are scored too. --outcome-cohort leaves them out.")
     if origin.has_target_cohort and source.cohort is None:
@@ -86,15 +77,24 @@ def _at_risk(site: Site, model: SavedModel) -> Population:
 
 
 def _explanations(
-    model: SavedModel, histories: Histories, ancestors: Ragged, entries: pd.DataFrame, codes: list[str], run_id: int
-) -> pa.Table:
+    model: SavedModel, histories: Histories, ancestors: Ragged, entries: pd.DataFrame, codes: list[str]
+) -> pd.DataFrame:
     effects = explanations.effects(model.risk, histories.sequences, ancestors)
     by_code = explanations.strongest(effects, "code", explanations.TOP_CODES)
     by_visit = explanations.strongest(effects, "visit", explanations.TOP_VISITS)
     used, position = np.unique(by_code.code, return_inverse=True)
-    parts = pd.DataFrame([codes[number].split(":", 1) for number in used], columns=["vocabulary_id", "code"])
+    parts = split_nodes(codes[number] for number in used)
     by_code = by_code.assign(kind="code", **{name: parts[name].array.take(position) for name in parts})
     by_visit = by_visit.assign(kind="visit", visit_date=as_dates(histories.days[by_visit.visit]))
     rows = pd.concat([by_code, by_visit], ignore_index=True)
     whose = entries[["person_id", "index_date"]].iloc[rows.history].reset_index(drop=True)
-    return HF_EXPLANATION.arrow(rows.join(whose).assign(run_id=run_id))
+    return rows.join(whose)
+
+
+def high_risk_entries(predictions: pd.DataFrame, threshold: float) -> pd.DataFrame:
+    """An entry lasts to its horizon, or to the day before the person's next: a cohort's periods may not overlap."""
+    high = predictions[predictions.risk >= threshold]
+    horizon = high.index_date + pd.to_timedelta(high.gap_days + high.horizon_days, "D")
+    following = high.groupby("person_id").index_date.shift(-1) - np.timedelta64(1, "D")
+    end = horizon.mask(following < horizon, following)
+    return pd.DataFrame({"subject_id": high.person_id, "cohort_start_date": high.index_date, "cohort_end_date": end})

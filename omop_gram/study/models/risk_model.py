@@ -12,11 +12,12 @@ from omop_gram.gram.network import Gram
 from omop_gram.gram.scoring import outcome_logits
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.tasks import Outcome
-from omop_gram.study import logistic, splits
-from omop_gram.study.ensemble import train_ensemble
-from omop_gram.study.histories import AGE_AND_SEX
-from omop_gram.study.reader import Reader
-from omop_gram.study.vocabulary import Coded, presence
+from omop_gram.study.data import splits
+from omop_gram.study.data.histories import AGE_AND_SEX
+from omop_gram.study.models import logistic
+from omop_gram.study.models.ensemble import train_ensemble
+from omop_gram.study.models.reader import Reader
+from omop_gram.study.models.vocabulary import Coded, presence
 
 # The most that a linear model or a baseline is fitted on, which bounds their time and memory.
 LINEAR_ROWS, LINEAR_VALUES = 100_000, 15_000_000

@@ -9,11 +9,12 @@ from scipy import sparse, special
 
 from omop_gram.gram.arrays import Sequences, blocks
 from omop_gram.gram.settings import Settings
-from omop_gram.study import logistic, splits
-from omop_gram.study.histories import AGE_AND_SEX, CONTEXT
-from omop_gram.study.reader import Reader
-from omop_gram.study.risk_model import Sample, linear_features
-from omop_gram.study.vocabulary import Coded
+from omop_gram.study.data import splits
+from omop_gram.study.data.histories import AGE_AND_SEX, CONTEXT
+from omop_gram.study.models import logistic
+from omop_gram.study.models.reader import Reader
+from omop_gram.study.models.risk_model import Sample, linear_features
+from omop_gram.study.models.vocabulary import Coded
 
 _TREE_NODES = 80
 _TREE_DEPTHS = (2, 4)

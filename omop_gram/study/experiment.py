@@ -11,14 +11,15 @@ import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.gram.settings import Settings
-from omop_gram.study import splits
-from omop_gram.study.case_control import matched_population
-from omop_gram.study.design import Design, Population, Source, study_population
-from omop_gram.study.histories import read_histories
-from omop_gram.study.metrics import LEAST_IN_GROUP, evaluate, evaluate_subgroups
-from omop_gram.study.risk_model import RiskModel, Sample, train_risk_model
-from omop_gram.study.search import random_search
-from omop_gram.study.vocabulary import Coded
+from omop_gram.study.data import splits
+from omop_gram.study.data.case_control import matched_population
+from omop_gram.study.data.histories import read_histories
+from omop_gram.study.data.population import Population, Source, study_population
+from omop_gram.study.definition import Design
+from omop_gram.study.evaluation.metrics import LEAST_IN_GROUP, evaluate, evaluate_subgroups
+from omop_gram.study.models.risk_model import RiskModel, Sample, train_risk_model
+from omop_gram.study.models.search import random_search
+from omop_gram.study.models.vocabulary import Coded
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +29,7 @@ _UNMATCHED_SHARE = 0.3  # of a case-control study's people, who are left for rec
 
 
 @dataclass(frozen=True)
-class Study:
+class Experiment:
     source: Source
     design: Design
     seed: int

@@ -1,0 +1,1 @@
+"""Who is studied, and what was known about them on each index date."""

@@ -1,0 +1,1 @@
+"""How well a model predicts, beside the baselines and beside the model that it would replace."""

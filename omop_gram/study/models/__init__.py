@@ -1,0 +1,1 @@
+"""Calibrated risk models and the baselines: how they are fitted, explained and saved."""

@@ -1,0 +1,1 @@
+"""Reads a warehouse for a study, and stores what the study finds."""
