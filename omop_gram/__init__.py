@@ -8,8 +8,13 @@ import sys
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
 
 __all__ = [
+    "Cohorts",
+    "Design",
     "InputError",
     "OmopGramError",
+    "Reporting",
+    "Study",
+    "Training",
     "UnreachableError",
     "Warehouse",
     "apply_mappings",
@@ -24,6 +29,7 @@ __all__ = [
     "group_labs",
     "load",
     "map_labs",
+    "predict",
     "predict_hf",
     "predict_next",
     "prune",
@@ -38,7 +44,11 @@ __all__ = [
 
 # Each is imported when first used, so that `--help` needs neither pandas nor torch. The `lazy` keyword would say the
 # same, but this file must also be read by older Pythons, where gram/ runs by itself.
-__lazy_modules__ = ["omop_gram.warehouse", *(f"omop_gram.stages.{name}" for name in __all__)]
+__lazy_modules__ = [
+    "omop_gram.warehouse",
+    "omop_gram.study.definition",
+    *(f"omop_gram.stages.{name}" for name in __all__),
+]
 
 if sys.version_info >= (3, 15):
     from omop_gram.stages.apply_mappings import apply_mappings
@@ -52,7 +62,7 @@ if sys.version_info >= (3, 15):
     from omop_gram.stages.group_labs import group_labs
     from omop_gram.stages.load import load
     from omop_gram.stages.map_labs import map_labs
-    from omop_gram.stages.predict_hf import predict_hf
+    from omop_gram.stages.predict import predict, predict_hf
     from omop_gram.stages.predict_next import predict_next
     from omop_gram.stages.prune import prune
     from omop_gram.stages.rebind import rebind
@@ -62,4 +72,5 @@ if sys.version_info >= (3, 15):
     from omop_gram.stages.undo_mappings import undo_mappings
     from omop_gram.stages.validate import validate
     from omop_gram.stages.write_report import write_report
+    from omop_gram.study.definition import Cohorts, Design, Reporting, Study, Training
     from omop_gram.warehouse import Warehouse, connect

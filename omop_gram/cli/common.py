@@ -14,6 +14,7 @@ from click.core import ParameterSource
 
 from omop_gram import settings
 from omop_gram.cli.configured import configured_options
+from omop_gram.cli.headings import HeadedCommand
 from omop_gram.cli.output import log_to_stderr, print_summary
 from omop_gram.cli.stopping import stopped_by_sigterm
 from omop_gram.errors import InputError, OmopGramError
@@ -64,9 +65,9 @@ def command(
                 context.meta["required"] = required
                 context.exit(_run(function, access, dict(shared), options))
 
-        made: click.Command = (click.group(name, invoke_without_command=True) if group else click.command(name))(
-            callback
-        )
+        made: click.Command = (
+            click.group(name, invoke_without_command=True) if group else click.command(name, HeadedCommand)
+        )(callback)
         made.params += [click.Option([flag], help=text, hidden=not text) for flag, text in _SETTINGS.items()]
         made.params += [
             click.Option(["--json", "as_json"], is_flag=True, help="Print one JSON object."),
@@ -115,7 +116,7 @@ def _run(function: Callable[..., Summarised], access: Access, shared: dict[str, 
 
 def _with_stored(options: dict[str, Any]) -> dict[str, Any]:
     context = click.get_current_context()
-    stored = configured_options(context, context.meta["path"], SHARED)
+    stored = configured_options(context, context.meta["path"], SHARED, options.get("study"))
     unset = [name for name in stored if context.get_parameter_source(name) == ParameterSource.DEFAULT]
     options = options | {name: stored[name] for name in unset}
     for option in context.meta["required"]:

@@ -3,6 +3,7 @@
 import difflib
 import os
 from collections.abc import Collection, Iterator, Mapping
+from functools import reduce
 from typing import Any
 
 import click
@@ -10,27 +11,49 @@ import click
 from omop_gram import settings
 from omop_gram.errors import InputError
 
+_STUDIES = "study"
 
-def configured_options(context: click.Context, path: list[str], shared: Collection[str]) -> dict[str, Any]:
-    """What they give for the command at `path`, typed as its flags are. All of both is checked for typos."""
+
+def configured_options(
+    context: click.Context, path: list[str], shared: Collection[str], study: str | None = None
+) -> dict[str, Any]:
+    """What they give for the command at `path`, typed as its flags are. All of both is checked for typos.
+
+    `predict STUDY` reads `[predict]` and then `[study.STUDY]`. For the study hf, `[predict-hf]` comes between them.
+    """
     root, table = context.find_root().command, settings.read_file()
     homes = {key: ".".join(at) for at, each in _commands(root) for key in _options(each, shared)}
     _refuse_strays(table, homes, shared)
-    _refuse_typos(root, {name: value for name, value in table.items() if isinstance(value, dict)}, [], shared)
+    sections = {name: value for name, value in table.items() if isinstance(value, dict)}
+    for name, section in sections.pop(_STUDIES, {}).items():
+        if not isinstance(section, dict):
+            raise InputError(f"In {settings.FILE}, {name} belongs in a study's own section, such as [study.hf].")
+        _refuse_typos(_subcommands(root)["predict"], section, [_STUDIES, name], shared)
+    _refuse_typos(root, sections, [], shared)
     command = root
     for name in path:
-        command, table = _subcommands(command)[_key(name)], table.get(_key(name), {})
-    options = _options(command, shared)
-    stored = {
-        str(options[key].name): _typed(options[key], value, context, path)
-        for key, value in table.items()
-        if not isinstance(value, dict)
-    }
+        command = _subcommands(command)[_key(name)]
+    options, stored = _options(command, shared), {}
+    for place in _places(path, study):
+        section = reduce(lambda outer, name: outer.get(_key(name), {}), place, table)
+        own = {key: value for key, value in section.items() if not isinstance(value, dict)}
+        stored |= {str(options[key].name): _typed(options[key], value, context, place) for key, value in own.items()}
     return stored | {
         str(option.name): option.type_cast_value(context, value)
         for option in options.values()
         if (value := option.value_from_envvar(context)) is not None
     }
+
+
+def configured_studies() -> list[str]:
+    return list(settings.read_file().get(_STUDIES, {}))
+
+
+def _places(path: list[str], study: str | None) -> list[list[str]]:
+    if _key(path[0]) not in ("predict", "predict_hf"):
+        return [path]
+    name = (study or "hf").lower()
+    return [["predict"], *[["predict-hf"]] * (name == "hf"), [_STUDIES, name]]
 
 
 def _refuse_strays(table: Mapping[str, Any], homes: Mapping[str, str], shared: Collection[str]) -> None:

@@ -93,8 +93,12 @@ def numbers(frame: pd.DataFrame, column: str) -> pd.Series:
     """A column of `read_table` as floats; NaN where a cell is empty or the column is absent."""
     if column not in frame:
         return pd.Series(float("nan"), frame.index, name=column)
-    values = frame.attrs["spelling"].typed(_cells(frame[column]), pa.float64(), column, frame.index.to_numpy())
-    return pd.Series(values.to_numpy(zero_copy_only=False), frame.index, name=column)
+    return pd.Series(typed(frame, column, pa.float64()).to_numpy(zero_copy_only=False), frame.index, name=column)
+
+
+def typed(frame: pd.DataFrame, column: str, declared: pa.DataType) -> pa.Array:
+    """A column of `read_table` as numbers or dates."""
+    return frame.attrs["spelling"].typed(_cells(frame[column]), declared, column, frame.index.to_numpy())
 
 
 def _is_naming(heading: str) -> bool:

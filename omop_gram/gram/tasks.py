@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, softplus
 
 from omop_gram.gram.arrays import Ragged, Sequences, offsets_of
 from omop_gram.gram.batches import Batch
@@ -29,10 +29,11 @@ class Outcome:
 
     sequences: Sequences
     labels: np.ndarray
+    unseen: np.ndarray | None = None  # of each censored history, the share of its risk that fell after it was lost
     outputs = 1
 
     def take(self, rows: np.ndarray) -> "Outcome":
-        return Outcome(self.sequences.take(rows), self.labels[rows])
+        return Outcome(self.sequences.take(rows), self.labels[rows], None if self.unseen is None else self.unseen[rows])
 
     def starting_bias(self) -> np.ndarray:
         return np.array([starting_logit(self.labels)])
@@ -53,11 +54,13 @@ class Outcome:
         rows = histories.values
         last = indices(batch.first_at[self.sequences.lengths[rows] - 1] + histories.owners, batch.device)
         context, labels = batch.numbers(self.sequences.context[rows]), batch.numbers(self.labels[rows])
+        log_unseen = None if self.unseen is None else batch.numbers(self.unseen[rows]).log()
         scale = len(self.runs) / len(self.sequences) / len(batch.rows)
 
         def loss_of(network: Gram) -> Tensor:
             logits = network.after(network.states(batch).index_select(0, last), context)[:, 0]
-            return scale * binary_cross_entropy_with_logits(logits, labels.to(logits.dtype), reduction="sum")
+            total = binary_cross_entropy_with_logits(logits, labels.to(logits.dtype), reduction="sum")
+            return scale * (total if log_unseen is None else total - softplus(logits + log_unseen).sum())
 
         return loss_of
 

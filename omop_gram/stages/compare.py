@@ -1,7 +1,7 @@
 """Runs the GRAM paper's comparison of models on this warehouse, into `model_comparison`."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import pandas as pd
@@ -11,7 +11,7 @@ from omop_gram.gram.settings import MODELS, named
 from omop_gram.hierarchy.placing import Kind
 from omop_gram.stages.build_ccs import ensure_hierarchy
 from omop_gram.stages.predict_next import next_visit_study
-from omop_gram.study.definition import Cohorts, Design
+from omop_gram.study.definition import Cohorts, Study
 from omop_gram.study.evaluation.accuracy import by_group
 from omop_gram.study.evaluation.comparison import compare_models, next_visit_trial, outcome_trial
 from omop_gram.study.experiment import LEAST_TO_TRAIN, Experiment
@@ -66,11 +66,13 @@ def compare(
     if task not in ("both", "hf", "next") or seeds < 1 or seed < 0 or not all(0 < share <= 1 for share in shares):
         raise InputError("The task is both, hf or next; shares are above 0 and at most 1; and there must be a seed.")
     chosen, repeats = Cohorts(target_cohort, outcome_cohort, patient_set, cohort_table), range(seed, seed + seeds)
-    methods, designed, tables = methods or MODELS, Design(**design), {}
+    methods, designed, tables = methods or MODELS, replace(Study.of(**design), cohorts=chosen), {}
     with warehouse.results.run("compare") as run:
         if task != "next":
             settings = {method: named(method, preset, max_epochs=max_epochs) for method in methods}
-            study = Experiment(read_source(warehouse, ensure_hierarchy(warehouse, hierarchy), chosen), designed, seed)
+            study = Experiment(
+                read_source(warehouse, ensure_hierarchy(warehouse, hierarchy), designed), designed.design, seed
+            )
             cases = study.training.labels.sum()
             shares = shares or [share for share in SHARES if share * cases >= LEAST_TO_TRAIN]
             tables["hf"] = compare_models(outcome_trial(study, settings), list(set(shares)), repeats)

@@ -11,7 +11,7 @@ from omop_gram.gram.settings import named
 from omop_gram.hierarchy.placing import Kind
 from omop_gram.progress import step
 from omop_gram.stages.build_ccs import ensure_hierarchy
-from omop_gram.study.definition import Cohorts
+from omop_gram.study.definition import Study
 from omop_gram.study.evaluation.accuracy import accuracies, by_group
 from omop_gram.study.evaluation.metrics import interval
 from omop_gram.study.models.search import random_search
@@ -90,5 +90,5 @@ def predict_next(
 
 
 def next_visit_study(warehouse: Warehouse, hierarchy: Kind, seed: int) -> NextVisitStudy:
-    source = read_source(warehouse, ensure_hierarchy(warehouse, hierarchy), Cohorts())
+    source = read_source(warehouse, ensure_hierarchy(warehouse, hierarchy), Study())
     return NextVisitStudy.of(source, ensure_hierarchy(warehouse) if hierarchy != "ccs" else source.ancestors, seed)

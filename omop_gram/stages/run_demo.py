@@ -12,7 +12,7 @@ from omop_gram.files import write_csv, write_text
 from omop_gram.progress import step
 from omop_gram.settings import FILE, Settings
 from omop_gram.stages.map_labs import MappedLabs
-from omop_gram.stages.predict_hf import Predicted
+from omop_gram.stages.predict import Predicted
 from omop_gram.warehouse import Warehouse, tables
 from omop_gram.warehouse.results import RUN
 

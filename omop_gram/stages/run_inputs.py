@@ -12,7 +12,7 @@ from omop_gram.hierarchy.placing import Kind
 from omop_gram.labs.catalogue import Vocabulary
 from omop_gram.stages.build_ccs import ensure_hierarchy
 from omop_gram.stages.extract import ensure_panels
-from omop_gram.study.definition import Cohorts
+from omop_gram.study.definition import Cohorts, Study
 from omop_gram.warehouse import Warehouse, freshness, ledger, loinc
 from omop_gram.warehouse.results import RUN
 from omop_gram.warehouse.staged import LAB_AGGREGATE
@@ -54,12 +54,16 @@ def of_mapping(warehouse: Warehouse, vocabulary: Vocabulary, options: Mapping[st
 
 def scoring_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `predict_hf` that a saved model does not settle."""
-    return {name: options[name] for name in (*_COHORTS, "explain", "high_risk_cohort", "threshold") if name in options}
+    return {
+        name: options[name]
+        for name in (*_COHORTS, "explain", "high_risk_cohort", "threshold", "as_of", "periods", "min_age", "max_age")
+        if name in options
+    }
 
 
 def of_scoring(warehouse: Warehouse, hierarchy: Kind, options: Mapping[str, Any]) -> str:
     chosen = Cohorts(**{field: options[name] for name, field in _COHORTS.items() if name in options})
-    source = read_source(warehouse, ensure_hierarchy(warehouse, hierarchy), chosen)
+    source = read_source(warehouse, ensure_hierarchy(warehouse, hierarchy), Study(cohorts=chosen))
     members = None if source.members is None else pd.DataFrame(source.members)
     tables = source.ancestors, source.heart_failure, source.outcomes, source.cohort, members
     return _of(freshness.recorded(warehouse.results, "visits"), *tables, scoring_options(options))

@@ -18,8 +18,8 @@ from omop_gram.gram.settings import Settings
 from omop_gram.gram.tasks import NextVisit
 from omop_gram.study.data import splits
 from omop_gram.study.data.histories import read_histories
-from omop_gram.study.data.population import Source
-from omop_gram.study.data.records import NEVER, AncestorsByCode, Records, as_dates, by_node
+from omop_gram.study.data.records import NEVER, Meanings, Records, as_dates, by_node
+from omop_gram.study.data.source import Source
 from omop_gram.study.models import logistic
 from omop_gram.study.models.ensemble import Ensemble, train_ensemble
 from omop_gram.study.models.reader import Reader
@@ -36,7 +36,7 @@ Scorer = Callable[[Sequences], Iterator[tuple[Batch, np.ndarray]]]
 @dataclass(frozen=True)
 class NextVisitStudy:
     records: Records
-    hierarchy: AncestorsByCode
+    meanings: Meanings
     categories: Mapping[str, Sequence[str]]  # each code's labels
     label_names: Mapping[str, str]
     seed: int
@@ -50,15 +50,14 @@ class NextVisitStudy:
         if labels.empty:
             raise InputError("No diagnosis has a category or an ancestor to predict. Is concept_ancestor loaded?")
         names = dict(zip(labels.ancestor, labels.ancestor_name, strict=True))
-        return cls(source.records, source.hierarchy, by_node(labels), names, seed)
+        return cls(source.records, source.meanings, by_node(labels), names, seed)
 
     @cached_property
     def everyone(self) -> pd.DataFrame:
         """Each person with a diagnosis, on the `day` of the last."""
-        first, count = self.records.known(np.arange(len(self.records.people)))
-        last = self.records.diagnoses((first + count - 1)[count > 0])
-        ids = self.records.people.person_id.to_numpy()[last.person]
-        return pd.DataFrame({"person": last.person, "day": last.day, "person_id": ids})
+        seen = self.records.seen
+        ids = self.records.people.person_id.to_numpy()[seen.index]
+        return pd.DataFrame({"person": seen.index, "day": seen.latest.to_numpy(), "person_id": ids})
 
     @cached_property
     def sequences(self) -> Sequences:
@@ -120,10 +119,10 @@ class NextVisitStudy:
         self, settings: Settings, seed: int, rows: np.ndarray | None = None, checkpoints: Path | None = None
     ) -> NextVisitModel:
         rows = self.parts[0] if rows is None else rows
-        training = Coded(self.but_last(rows), self.records.codes, self.hierarchy)
+        training = Coded(self.but_last(rows), self.meanings)
         reader = Reader.learn(training, settings, seed)
         reader = replace(reader, context_scale=reader.context_scale[:, :0])  # It describes the last visit only.
-        ancestors = reader.vocabulary.read(training.codes, training.hierarchy)
+        ancestors = reader.vocabulary.read(training.meanings)
         task = NextVisit(
             reader.scaled(training.sequences).latest(settings.max_visits), self.visit_labels, len(self.labels)
         )

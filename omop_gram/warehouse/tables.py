@@ -36,7 +36,8 @@ OMOP = {
     "value_as_concept_id qualifier_concept_id visit_occurrence_id observation_source_value "
     "observation_source_concept_id qualifier_source_value",
     "observation_period": "observation_period_id person_id observation_period_start_date observation_period_end_date",
-    "person": "person_id gender_concept_id year_of_birth birth_datetime gender_source_value",
+    "person": "person_id gender_concept_id year_of_birth birth_datetime gender_source_value "
+    "race_concept_id race_source_value ethnicity_concept_id ethnicity_source_value",
     "procedure_occurrence": "procedure_occurrence_id person_id procedure_concept_id procedure_date procedure_datetime "
     "visit_occurrence_id procedure_source_value procedure_source_concept_id",
     "visit_occurrence": "visit_occurrence_id person_id visit_concept_id visit_start_date visit_start_datetime "
@@ -57,7 +58,7 @@ I2B2 = {
     "modifier_dimension": "modifier_path modifier_cd name_char",
     "observation_fact": "encounter_num patient_num concept_cd provider_id start_date modifier_cd instance_num "
     "valtype_cd tval_char nval_num valueflag_cd units_cd end_date",
-    "patient_dimension": "patient_num vital_status_cd birth_date death_date sex_cd",
+    "patient_dimension": "patient_num vital_status_cd birth_date death_date sex_cd race_cd ethnicity_cd",
     "provider_dimension": "provider_path provider_id",
     "qt_patient_set_collection": "patient_set_coll_id result_instance_id set_index patient_num",
     "qt_query_result_instance": "result_instance_id query_instance_id result_type_id status_type_id",

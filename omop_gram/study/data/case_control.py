@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from omop_gram.study.data.population import Population, Source
-from omop_gram.study.data.records import NEVER, YEAR
+from omop_gram.study.data.follow_up import CENSORED, OUTCOME
+from omop_gram.study.data.population import Population
+from omop_gram.study.data.records import YEAR
+from omop_gram.study.data.source import Source
 from omop_gram.study.definition import Design
 
 CONTROLS = 10
@@ -20,22 +22,20 @@ def matched_population(source: Source, design: Design, parts: np.ndarray, seed: 
     """
     records, onset = source.records, source.first_outcome("onset")
     everyone = np.arange(len(records.people))
-    first_row, count = records.known(everyone)
-    is_eligible = (parts >= 0) & (count > 0)
+    is_eligible = (parts >= 0) & np.isin(everyone, records.seen.index)
     for chosen in (source.members, None if source.cohort is None else source.cohort.person):
         is_eligible &= True if chosen is None else np.isin(everyone, chosen)
     people = records.people.assign(person=everyone, part=parts, onset=onset)[is_eligible]
-    people["first_visit"] = records.diagnoses(first_row[is_eligible]).day
-    people["last_visit"] = records.diagnoses((first_row + count - 1)[is_eligible]).day
+    people = people.join(records.seen.set_axis(["first_visit", "last_visit"], axis=1))
 
-    cases = people[people.onset < NEVER].assign(day=lambda cases: cases.onset - 1 - design.gap_days, label=True)
+    cases = people[people.onset <= source.today].assign(day=lambda cases: cases.onset - 1 - design.gap_days, label=True)
     study = Population(cases).keep("People with the outcome")
     if not source.outcome_is_cohort:  # A cohort has its own rules.
         visits = source.outcomes.drop_duplicates(["person", "known"])
         soon = visits.person[visits.known <= onset[visits.person] + YEAR].value_counts()
         confirmed = soon.index[soon >= CONFIRMING_VISITS]
         study = study.keep("Confirmed by three visits within a year", study.entries.person.isin(confirmed))
-    ages = records.ages(study.entries.person.to_numpy(), study.entries.onset.to_numpy())
+    ages = records.ages(study.entries.assign(day=study.entries.onset))
     study = study.keep("Aged 40 to 85", (ages >= AGES[0]) & (ages < AGES[1] + 1))
     study = study.keep("A diagnosis known by the index date", study.entries.first_visit <= study.entries.day)
 
@@ -49,6 +49,7 @@ def matched_population(source: Source, design: Design, parts: np.ndarray, seed: 
         for entry in _matched(alike, pools[key], random)
     ]
     table = pd.DataFrame(entries, columns=["person", "day", "label"]).astype({"person": int, "day": int, "label": bool})
+    table = table.assign(days=design.horizon_days, ending=np.where(table.label, OUTCOME, CENSORED))
     return Population(table.sort_values("person"), study.steps).keep("Cases with their controls")
 
 

@@ -26,7 +26,7 @@ class Histories:
 
 
 def read_histories(records: Records, entries: pd.DataFrame) -> Histories:
-    """`entries` have a `person` and an index `day`, by which some diagnosis must be known."""
+    """`entries` have a `person` and an index `day`. One without a diagnosis by then gets one empty visit."""
     person, day = entries.person.to_numpy(), entries.day.to_numpy()
     latest = entries.groupby("person").day.max()
     first, count = records.known(latest.index.to_numpy(), latest.to_numpy())
@@ -42,14 +42,16 @@ def read_histories(records: Records, entries: pd.DataFrame) -> Histories:
     stays, emergencies = (
         offsets_of(visit_context[:, column] > 0) for column in map(VISIT_CONTEXT.index, ("inpatient", "emergency"))
     )
-    age, sex = (records.ages(person, day) - 60) / 20, records.people.sex.to_numpy()[person]
+    age, sex = (records.ages(entries) - 60) / 20, records.people.sex.to_numpy()[person]
+    is_empty = ends == starts
+    last_visit, first_visit = (np.where(is_empty, day, np.append(days, 0)[visit]) for visit in (ends - 1, starts))
     counts = {
         "visits": ends - starts,
         "recent visits": ends - recent,
         "recent stays": stays[ends] - stays[recent],
         "recent emergencies": emergencies[ends] - emergencies[recent],
-        "days since the last visit": day - days[ends - 1],
-        "days since the first visit": day - days[starts],
+        "days since the last visit": day - last_visit,
+        "days since the first visit": day - first_visit,
     }
     context = {
         "age": age,
@@ -60,7 +62,11 @@ def read_histories(records: Records, entries: pd.DataFrame) -> Histories:
     }
     context |= {name: np.log1p(count) for name, count in counts.items()}
     columns = np.nan_to_num(np.column_stack([context[name] for name in CONTEXT]).astype(np.float32))
-    return Histories(Sequences(Ragged(offsets_of(sizes), codes), visit_context, starts, ends - starts, columns), days)
+    lengths, added = np.maximum(ends - starts, 1), is_empty.sum()
+    starts[is_empty] = len(sizes) + np.arange(added)
+    visits = Ragged(offsets_of(np.pad(sizes, (0, added))), codes)
+    visit_context = np.pad(visit_context, [(0, added), (0, 0)])
+    return Histories(Sequences(visits, visit_context, starts, lengths, columns), np.append(days, day[is_empty]))
 
 
 def _visits(records: Records, rows: np.ndarray) -> tuple[np.ndarray, ...]:

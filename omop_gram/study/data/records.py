@@ -1,7 +1,7 @@
 """Everyone's diagnoses, at eight bytes each. Dates are days since 1970, and a person is a row of `people`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
@@ -20,6 +20,17 @@ _TYPE_BITS = 2
 AncestorsByCode = Mapping[str, Sequence[str]]  # nearest first
 
 
+@dataclass(frozen=True)
+class Meanings:
+    """What a warehouse's code numbers stand for."""
+
+    codes: Sequence[str]  # such as "ICD9CM:401.9"
+    ancestors: AncestorsByCode
+    equivalents: Mapping[str, Sequence[str]] = field(default_factory=dict)  # in another revision or vocabulary
+    diseases: Mapping[str, str] = field(default_factory=dict)  # the same for all the codes of one disease
+    names: Mapping[str, str] = field(default_factory=dict)
+
+
 class DiagnosisRows(NamedTuple):
     person: np.ndarray
     day: np.ndarray  # when it could first be known
@@ -27,7 +38,7 @@ class DiagnosisRows(NamedTuple):
     visit_type: np.ndarray
 
 
-def as_dates(days: np.ndarray | pd.Series) -> np.ndarray:
+def as_dates(days: np.ndarray | pd.Series | int) -> np.ndarray:
     return np.asarray(days, np.int64).astype("datetime64[D]")
 
 
@@ -80,28 +91,23 @@ class Records:
         first = np.searchsorted(self.packed, _visit_key(person, -NEVER) << self._visit_shift)
         return first, np.searchsorted(self.packed, (_visit_key(person, day) + 1) << self._visit_shift) - first
 
-    def ages(self, person: np.ndarray, day: np.ndarray) -> np.ndarray:
-        """In years, of someone born in mid-year; NaN without a birth year."""
-        return 1969.5 + day / 365.2425 - self.people.birth_year.to_numpy()[person]
+    def ages(self, entries: pd.DataFrame) -> np.ndarray:
+        """Of each `person` on their `day`: in years, of someone born in mid-year; NaN without a birth year."""
+        return 1969.5 + entries.day.to_numpy() / 365.2425 - self.people.birth_year.to_numpy()[entries.person]
+
+    def days_unseen(self, entries: pd.DataFrame) -> np.ndarray:
+        """From each `person`'s latest diagnosis to their `day`; NEVER if there is none by then."""
+        day = entries.day.to_numpy()
+        first, count = self.known(entries.person.to_numpy(), day)
+        return np.where(count > 0, day - self.diagnoses(np.maximum(first + count - 1, 0)).day, NEVER)
 
     @cached_property
-    def periods(self) -> pd.DataFrame:
-        """Those that touch are joined. Each ends by death, and one left open (until 2099, say) ends with the data."""
-        periods = self.recorded_periods.sort_values(["person", "start", "end"])
-        reach = periods.groupby("person").end.cummax()
-        is_new = (periods.person != periods.person.shift()) | (periods.start > reach.shift() + 1)
-        periods = periods.groupby(is_new.cumsum()).agg({"person": "first", "start": "first", "end": "max"})
-        end = periods.end.mask(periods.end > self._last_day + 2 * YEAR, self._last_day)
-        periods["end"] = np.minimum(end, self.people.death.to_numpy()[periods.person])
-        return periods[periods.start <= periods.end].reset_index(drop=True)
-
-    @cached_property
-    def _last_day(self) -> int:
-        """Of the diagnoses, but for a few that stand ten years after all others: those dates are mistakes."""
+    def seen(self) -> pd.DataFrame:
+        """By person, the days of the `earliest` and the `latest` diagnosis of those who have any."""
         first, count = self.known(np.arange(len(self.people)))
-        days = np.sort(self.diagnoses((first + count - 1)[count > 0]).day)
-        latest = days[-1 - len(days) // 100 :]
-        return int(latest[np.argmax(np.diff(latest, append=NEVER) > 10 * YEAR)])
+        rows = {"earliest": first[count > 0], "latest": (first + count - 1)[count > 0]}
+        days = {name: self.diagnoses(each).day for name, each in rows.items()}
+        return pd.DataFrame(days, np.flatnonzero(count), dtype=np.int64)
 
     @property
     def _visit_shift(self) -> int:

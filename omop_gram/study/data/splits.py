@@ -18,6 +18,8 @@ VALIDATION_SHARE = 0.10
 _LATE_SHARE = 0.25
 
 Fold = tuple[np.ndarray, np.ndarray]  # rows to train on, rows to validate on
+Part = tuple[float, float]  # the people whose draw lies in this range
+HELD_OUT, EVERYONE = (0.0, TEST_SHARE), (0.0, 1.0)
 
 
 def draws(person_ids: np.ndarray, seed: int, purpose: int = 0) -> np.ndarray:
@@ -30,19 +32,20 @@ def draws(person_ids: np.ndarray, seed: int, purpose: int = 0) -> np.ndarray:
     return (mixed >> np.uint64(11)) / 2.0**53
 
 
-def is_held_out(person_ids: np.ndarray, seed: int) -> np.ndarray:
-    """People whom no model with this seed learns from, whatever its design."""
-    return draws(person_ids, seed) < TEST_SHARE
+def is_held_out(person_ids: np.ndarray, seed: int, part: Part = HELD_OUT) -> np.ndarray:
+    """By default, the people whom no saved model with this seed learns from, whatever its design."""
+    drawn = draws(person_ids, seed)
+    return (drawn >= part[0]) & (drawn < part[1])
 
 
-def split(study: Population, records: Records, design: Design, seed: int) -> Population:
+def split(study: Population, records: Records, design: Design, seed: int, part: Part = HELD_OUT) -> Population:
     """Adds `person_id` and `is_test`. By time, every training outcome is known before the first test index date."""
     ids = records.people.person_id.to_numpy()[study.entries.person]
-    entries = study.entries.assign(person_id=ids, is_test=is_held_out(ids, seed))
+    entries = study.entries.assign(person_id=ids, is_test=is_held_out(ids, seed, part))
     if design.split == "person" or entries.empty:
         return replace(study, entries=entries)
     cutoff = np.quantile(entries.day, 1 - _LATE_SHARE, method="higher")
-    is_early = entries.day + design.gap_days + design.horizon_days <= cutoff
+    is_early = entries.day + design.gap_days + max(design.horizons) <= cutoff
     if not is_early.any():
         raise InputError("The index dates are too close together for a split by time. Split by person.")
     entries["is_test"] |= ~entries.person.isin(entries.person[is_early])

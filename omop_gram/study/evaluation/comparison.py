@@ -31,7 +31,7 @@ def outcome_trial(study: Experiment, methods: Mapping[str, Settings]) -> Trial:
     training, test = study.training, study.matched_test() if study.design.case_control else study.test
 
     def auroc(risks: np.ndarray) -> Figures:
-        scored = Scored(risks, test.labels)
+        scored = Scored(risks, test.labels, test.weights)
         return {("auroc", "all"): np.array([scored.auroc(each) for each in resamples(test.person_ids, test.labels)])}
 
     def trial(share: float, seed: int) -> Iterator[tuple[str, Figures]]:

@@ -25,7 +25,7 @@ def _features(
 ) -> Callable[[Sequences], sparse.csr_array]:
     """Which nodes a history has, then the chosen columns of its context."""
     reader = Reader.learn(training, settings, seed)
-    ancestors = reader.vocabulary.read(training.codes, training.hierarchy)
+    ancestors = reader.vocabulary.read(training.meanings)
 
     def features(sequences: Sequences) -> sparse.csr_array:
         chosen = replace(sequences, context=reader.scaled_context(sequences)[:, context])
@@ -39,7 +39,9 @@ def logistic_regression(settings: Settings, context: slice, training: Sample, te
     training = training.take(training.thinned(settings, seed))
     features = _features(training.histories, settings, seed, context)
     folds = splits.folds(training.person_ids, 5, seed)
-    weights = logistic.tuned_ridge(features(training.histories.sequences), training.labels, folds).weights
+    weights = logistic.tuned_ridge(
+        features(training.histories.sequences), training.labels, training.unseen, folds
+    ).weights
     return _in_blocks(test, lambda part: special.expit(logistic.logits_of(features(part), weights)))
 
 
@@ -49,7 +51,7 @@ def gradient_boosting(training: Sample, test: Coded, seed: int) -> np.ndarray:
 
     training = training.take(training.thinned(Settings(), seed))
     features = _features(training.histories, Settings(), seed, slice(None))
-    matrix, labels = features(training.histories.sequences), training.labels
+    matrix, labels, weights = features(training.histories.sequences), training.labels, training.weights
     fit, held = splits.folds(training.person_ids, 5, seed)[0]
     nodes = matrix[fit, : -len(CONTEXT)]
     association = np.abs((labels[fit] - labels[fit].mean()) @ nodes) / np.sqrt(nodes.sum(0) + 50)
@@ -58,13 +60,18 @@ def gradient_boosting(training: Sample, test: Coded, seed: int) -> np.ndarray:
     trees = partial(HistGradientBoostingClassifier, l2_regularization=10, max_features=0.3, random_state=seed)
     tried = [
         trees(max_depth=depth, max_iter=500, early_stopping=True, n_iter_no_change=15).fit(
-            dense[fit], labels[fit], X_val=dense[held], y_val=labels[held]
+            dense[fit],
+            labels[fit],
+            weights[fit],
+            X_val=dense[held],
+            y_val=labels[held],
+            sample_weight_val=weights[held],
         )
         for depth in _TREE_DEPTHS
     ]
     best = max(tried, key=lambda model: model.validation_score_.max())
     rounds = max(int(best.validation_score_.argmax()), 1)
-    final = trees(max_depth=best.max_depth, max_iter=rounds, early_stopping=False).fit(dense, labels)
+    final = trees(max_depth=best.max_depth, max_iter=rounds, early_stopping=False).fit(dense, labels, weights)
     return _in_blocks(test, lambda part: final.predict_proba(features(part)[:, columns].toarray())[:, 1])
 
 

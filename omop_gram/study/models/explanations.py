@@ -6,8 +6,9 @@ from scipy import sparse
 
 from omop_gram.gram.arrays import Ragged, Sequences, blocks, offsets_of, ranges
 from omop_gram.gram.scoring import batches, code_effects, representations
+from omop_gram.study.data.histories import CONTEXT
 from omop_gram.study.data.records import split_nodes
-from omop_gram.study.models.risk_model import RiskModel
+from omop_gram.study.models.risk_model import STRETCH, RiskModel
 
 TOP_CODES, TOP_VISITS = 5, 3
 
@@ -24,11 +25,14 @@ def effects(model: RiskModel, sequences: Sequences, ancestors: Ragged) -> pd.Dat
     for batch in batches(read, ancestors, model.networks[0].device):
         places = first_visit[batch.rows[batch.history]] + batch.visits
         effect[ranges(entries.offsets[places], batch.entries.lengths)] = code_effects(model.networks, batch)
-    effect *= model.blend[0]
+    effect *= model.blend[0, 0]
     if len(model.linear):
         for rows in blocks(sequences.lengths, 20_000):
             part = slice(*np.searchsorted(history, [rows[0], rows[-1] + 1]))
-            effect[part] += model.blend[1] * _shares(model, ancestors, history[part] - rows[0], entries.values[part])
+            if part.start < part.stop:
+                effect[part] += model.blend[0, 1] * _shares(
+                    model, ancestors, history[part] - rows[0], entries.values[part]
+                )
     return pd.DataFrame({"history": history, "visit": visits[entries.owners], "code": entries.values, "effect": effect})
 
 
@@ -40,9 +44,25 @@ def _shares(model: RiskModel, ancestors: Ragged, history: np.ndarray, code: np.n
     return np.bincount(owners, model.linear[nodes.values] / counts[history[owners], nodes.values])
 
 
+def age_effects(model: RiskModel, sequences: Sequences) -> np.ndarray:
+    """What each history's age adds to the log odds against the mean age in training. Every path is linear in it."""
+    if not model.settings.context:
+        return np.zeros(len(sequences))
+    scaled, blend = model.reader.scaled_context(sequences), model.blend[0]
+    weights = blend[0] * np.mean([each.output.weight[0, -len(CONTEXT) :].tolist() for each in model.networks], 0)
+    if len(model.linear):
+        weights += blend[1] * STRETCH * model.linear[-1 - len(CONTEXT) : -1]
+    age, squared = CONTEXT.index("age"), CONTEXT.index("age squared")
+    _, _, mean, spread = model.reader.context_scale
+    at_mean_age = (mean[age] ** 2 - mean[squared]) / spread[squared]
+    direct = blend[2 + age] * (sequences.context[:, age] - mean[age])
+    return weights[age] * scaled[:, age] + weights[squared] * (scaled[:, squared] - at_mean_age) + direct
+
+
 def strongest(found: pd.DataFrame, by: str, count: int) -> pd.DataFrame:
     """Each history's codes or visits with the largest effects either way: `history`, `by`, `effect` and `rank`."""
-    summed = sparse.coo_array((found.effect, (found.history, found[by]))).tocsr().tocoo()
+    places = found.history.to_numpy(), found[by].to_numpy()
+    summed = sparse.coo_array((found.effect, places), [each.max(initial=0) + 1 for each in places]).tocsr().tocoo()
     order = np.lexsort((-np.abs(summed.data), summed.row))
     history = summed.row[order]
     rank = np.arange(len(order)) - np.searchsorted(history, history) + 1

@@ -1,4 +1,7 @@
-"""Logistic regression: tuned on sparse codes, or exact on a few dense columns."""
+"""Logistic regression: tuned on sparse codes, or exact on a few dense columns.
+
+Of a censored row, `unseen` is the share of its risk that fell after it was lost: see `FollowUp.unseen`.
+"""
 
 from dataclasses import dataclass
 
@@ -17,15 +20,22 @@ class Tuned:
     held_out: np.ndarray  # each row's logit from the fold that did not train on it
 
 
-def log_loss(logits: np.ndarray, labels: np.ndarray) -> float:
-    return float(np.mean(np.logaddexp(0, logits) - labels * logits))
+def log_loss(logits: np.ndarray, labels: np.ndarray, unseen: np.ndarray) -> float:
+    lost = np.flatnonzero(unseen)
+    total = np.sum(np.logaddexp(0, logits) - labels * logits)
+    return float(total - np.logaddexp(0, logits[lost] + np.log(unseen[lost])).sum()) / len(labels)
+
+
+def _errors(risks: np.ndarray, labels: np.ndarray, unseen: np.ndarray | float) -> np.ndarray:
+    """The loss's slope in the logit. A censored row counts as the chance that it became a case unseen."""
+    return risks - labels - risks * unseen / (1 - risks + risks * unseen + 1e-300)
 
 
 def logits_of(features: sparse.csr_array | np.ndarray, weights: np.ndarray) -> np.ndarray:
     return features @ weights[:-1] + weights[-1]
 
 
-def tuned_ridge(features: sparse.csr_array, labels: np.ndarray, folds: list[Fold]) -> Tuned:
+def tuned_ridge(features: sparse.csr_array, labels: np.ndarray, unseen: np.ndarray, folds: list[Fold]) -> Tuned:
     """Weakens the penalty until the held-out loss rises, then fits all rows with the best one."""
     features = features.astype(np.float64)
     validated = np.concatenate([held for _, held in folds])
@@ -34,17 +44,19 @@ def tuned_ridge(features: sparse.csr_array, labels: np.ndarray, folds: list[Fold
     for penalty in _PENALTIES:
         held_out = np.full(len(labels), np.nan)
         for number, (training, held) in enumerate(folds):
-            fits[number] = _ridge(features[training], labels[training], penalty, fits[number])
+            fits[number] = _ridge(features[training], labels[training], unseen[training], penalty, fits[number])
             held_out[held] = logits_of(features, fits[number])[held]
-        loss = log_loss(held_out[validated], labels[validated])
+        loss = log_loss(held_out[validated], labels[validated], unseen[validated])
         if loss < best[0]:
             best = loss, penalty, held_out
         elif loss > best[0] * 1.001:
             break
-    return Tuned(_ridge(features, labels, best[1], np.mean(fits, 0)), best[2])
+    return Tuned(_ridge(features, labels, unseen, best[1], np.mean(fits, 0)), best[2])
 
 
-def _ridge(features: sparse.csr_array, labels: np.ndarray, penalty: float, start: np.ndarray) -> np.ndarray:
+def _ridge(
+    features: sparse.csr_array, labels: np.ndarray, unseen: np.ndarray, penalty: float, start: np.ndarray
+) -> np.ndarray:
     # Centring the columns and scaling them by the curvature makes this 2.3 times as fast as scikit-learn's solver.
     squares = sparse.csr_array((features.data**2, features.indices, features.indptr), features.shape)
     mean, square = (np.full(len(labels), 1 / len(labels)) @ each for each in (features, squares))
@@ -59,9 +71,9 @@ def _ridge(features: sparse.csr_array, labels: np.ndarray, penalty: float, start
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         weights = weights_at(point)
         logits, slopes = logits_of(features, weights), weights[:-1]
-        errors = special.expit(logits) - labels
+        errors = _errors(special.expit(logits), labels, unseen)
         gradient = np.append(errors @ features - errors.sum() * mean + penalty * slopes, errors.sum())
-        return len(labels) * log_loss(logits, labels) + penalty / 2 * slopes @ slopes, gradient * scale
+        return len(labels) * log_loss(logits, labels, unseen) + penalty / 2 * slopes @ slopes, gradient * scale
 
     first = np.append(start[:-1], start[-1] + mean @ start[:-1]) / scale
     return weights_at(optimize.minimize(objective, first, jac=True, method="L-BFGS-B", options={"ftol": 1e-6}).x)
@@ -74,6 +86,7 @@ def exact(
     strength: float,
     counts: np.ndarray | float = 1.0,
     start: np.ndarray | None = None,
+    unseen: np.ndarray | float = 0.0,
 ) -> np.ndarray:
     """Newton's method, with slopes drawn towards `prior`. Returns them and the intercept; `counts` weigh the rows."""
     design = np.vstack([columns.T, np.ones(len(labels))])
@@ -81,10 +94,12 @@ def exact(
     weights = np.append(np.zeros(len(prior)), starting_logit(labels)) if start is None else start.copy()
     for _ in range(50):
         risks = special.expit(weights @ design)
-        curvature = design * (counts * risks * (1 - risks)) @ design.T + np.diag(penalty)
-        step = np.linalg.solve(curvature, design @ (counts * (labels - risks)) - penalty * (weights - centre))
+        curvature = design * (counts * risks * (1 - risks) * (1 - unseen)) @ design.T + np.diag(penalty)
+        step = np.linalg.solve(
+            curvature, -design @ (counts * _errors(risks, labels, unseen)) - penalty * (weights - centre)
+        )
         reach = np.abs(step @ design).max()
         weights += step / max(1, reach / 5)  # a long step can overshoot
-        if reach < 1e-2:  # the error left is about its square
+        if reach < 1e-3:
             break
     return weights

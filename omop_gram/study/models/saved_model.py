@@ -1,4 +1,4 @@
-"""A model on disk: `model.json` and a safetensors file. It holds weights, codes and counts, and no patient's data."""
+"""A model on disk: `model.json`, weights and its card. It holds codes and counts, and no patient's data."""
 
 import hashlib
 import json
@@ -17,13 +17,15 @@ from omop_gram.gram.network import Gram
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.training import best_device
 from omop_gram.study.data.histories import CONTEXT, VISIT_CONTEXT
-from omop_gram.study.definition import Design
+from omop_gram.study.data.outcome_signs import OutcomeSigns
+from omop_gram.study.data.scope import AGEING, Scope
+from omop_gram.study.definition import HEART_FAILURE, HF, Design
 from omop_gram.study.models.reader import Reader
 from omop_gram.study.models.risk_model import RiskModel
 from omop_gram.study.models.vocabulary import ModelVocabulary
 
 FORMAT, FORMAT_VERSION = "omop-gram risk model", 2
-DESCRIPTION_FILE = "model.json"
+DESCRIPTION_FILE, CARD_FILE = "model.json", "model-card.md"
 _FEATURES = {"context": list(CONTEXT), "visit_context": list(VISIT_CONTEXT)}  # in the order of their weights
 _FEATURES_OF_FORMAT_1 = {
     "context": [
@@ -38,15 +40,23 @@ _FEATURES_OF_FORMAT_1 = {
 class Origin:
     """What a model was trained to predict, for whom, and how."""
 
+    study: str
     method: str
     seed: int
     hierarchy: Literal["ccs", "icd", "snomed"]
     design: Design
     population: str
-    outcome: str
     has_target_cohort: bool
-    has_outcome_cohort: bool
-    is_heart_failure: bool  # then people who have it already are not scored
+    scope: Scope
+    outcome: str
+    outcome_name: str  # "heart failure", or the cohort in the warehouse where it was trained
+    signs: OutcomeSigns
+    parent: str | None = None  # the id of the model that this one recalibrates
+
+    @property
+    def is_biased(self) -> bool:
+        """Format 1's default design kept only those who came back, and trained on other days than it scored on."""
+        return self.scope.periods is None and not self.has_target_cohort
 
 
 @dataclass(frozen=True)
@@ -59,7 +69,7 @@ class SavedModel:
         """The same for the same content, and for no other."""
         return _id(self._description, self._weights)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, card: str) -> None:
         """The description is written last and names its weights, so a kill leaves either the old model or the new."""
         model_id = _id(self._description, self._weights)
         weights = folder / f"weights-{model_id}.safetensors"
@@ -69,6 +79,7 @@ class SavedModel:
             partial.write_bytes(self._weights)
             partial.replace(weights)
             write_text(folder / DESCRIPTION_FILE, json.dumps({"id": model_id, **self._description}))
+            write_text(folder / CARD_FILE, card)
             for old in set(folder.glob(f"weights-{'?' * len(self.id)}.safetensors")) - {weights}:
                 old.unlink()
         except OSError as error:
@@ -112,9 +123,12 @@ def load_model(folder: Path) -> SavedModel:
         raise InputError(f"Cannot read the weights in {folder}: {error.strerror}. Copy the whole folder.") from None
     if _id(described, weights) != model_id:
         raise InputError(f"The model in {folder} is damaged, or was edited after it was saved.")
-    if described.get("features", _FEATURES_OF_FORMAT_1) != _FEATURES:
+    arrays = safetensors.load(weights)
+    if described["format_version"] == 1:
+        _migrate_format_1(described, arrays)
+    if described["features"] != _FEATURES:
         raise InputError(f"The model in {folder} reads other features than this release computes. Retrain it.")
-    arrays, settings = safetensors.load(weights), Settings(**described["settings"])
+    settings = Settings(**described["settings"])
     reader = Reader(ModelVocabulary(**described["vocabulary"]), arrays["context_scale"], arrays["visit_range"])
     networks = []
     for member in range(settings.members):
@@ -124,10 +138,36 @@ def load_model(folder: Path) -> SavedModel:
             )
         network.load_state_dict({name: torch.tensor(arrays[f"{member}.{name}"]) for name in network.state_dict()})
         networks.append(network.to(best_device()).eval())
-    origin = Origin(**described["origin"] | {"design": Design(**described["origin"]["design"])})
-    model = SavedModel(RiskModel(settings, reader, networks, arrays["linear"], arrays["blend"]), origin)
+    parts = {"design": Design, "scope": Scope, "signs": OutcomeSigns}
+    told = described["origin"]
+    origin = Origin(**told | {name: kind(**_with_tuples(told[name])) for name, kind in parts.items()})
+    model = SavedModel(
+        RiskModel(settings, reader, networks, arrays["linear"], arrays["blend"], origin.design.horizons), origin
+    )
     vars(model)["id"] = model_id  # One of an older format keeps the id under which its risks are stored.
     return model
+
+
+def saved_card(folder: Path) -> str:
+    path = folder / CARD_FILE
+    return path.read_text("utf-8", "replace") if path.exists() else ""
+
+
+def _migrate_format_1(described: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+    """It had one horizon, and read no equivalents. The ages that it was trained on show in the context's range."""
+    origin, scale = described["origin"], arrays["context_scale"]
+    described["features"], described["vocabulary"]["reads_equivalents"] = _FEATURES_OF_FORMAT_1, False
+    arrays["blend"] = arrays["blend"][None]
+    knew_ages = scale.shape[1] > 0 and scale[0, 3] == 0
+    youngest, oldest = (int(age) for age in 60 + 20 * scale[:2, 0]) if knew_ages else (None, None)
+    origin["scope"] = asdict(Scope(youngest, oldest and oldest + AGEING, bool(knew_ages and scale[1, 3]), False, None))
+    is_heart_failure, _ = origin.pop("is_heart_failure"), origin.pop("has_outcome_cohort")
+    name = HEART_FAILURE if is_heart_failure else origin["outcome"].removeprefix("The first entry into ")
+    origin |= {"study": HF, "outcome_name": name, "signs": {"is_heart_failure": is_heart_failure}}
+
+
+def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in values.items()}
 
 
 def _read_description(folder: Path) -> dict[str, Any]:

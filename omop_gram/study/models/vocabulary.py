@@ -11,7 +11,7 @@ from scipy import sparse
 from omop_gram.errors import InputError
 from omop_gram.gram.arrays import Ragged, Sequences
 from omop_gram.gram.settings import Ancestors, Settings
-from omop_gram.study.data.records import AncestorsByCode
+from omop_gram.study.data.records import AncestorsByCode, Meanings
 
 UNKNOWN = "UNKNOWN"  # node 0, whose embedding starts at zero
 _RANDOM_ANCESTORS = 5
@@ -23,11 +23,10 @@ class Coded:
     """Histories with the meaning of their code numbers."""
 
     sequences: Sequences
-    codes: Sequence[str]
-    hierarchy: AncestorsByCode
+    meanings: Meanings
 
     def take(self, rows: np.ndarray) -> Coded:
-        return Coded(self.sequences.take(rows), self.codes, self.hierarchy)
+        return Coded(self.sequences.take(rows), self.meanings)
 
 
 @dataclass(frozen=True)
@@ -36,24 +35,25 @@ class ModelVocabulary:
     nodes: list[str]
     n_people: list[int]  # of each node, in training
     codes: dict[str, list[int]]  # the nodes of each code seen in training
+    reads_equivalents: bool = True  # which a model of format 1 does not
 
     @classmethod
     def learn(cls, training: Coded, settings: Settings, seed: int) -> Self:
         sequences = training.sequences.longest()
         visits = sequences.visits.take(sequences.visits_used())
-        counts = np.bincount(visits.values, minlength=len(training.codes))
-        seen = {training.codes[number]: counts[number] for number in np.flatnonzero(counts).tolist()}
+        counts = np.bincount(visits.values, minlength=len(training.meanings.codes))
+        seen = {training.meanings.codes[number]: counts[number] for number in np.flatnonzero(counts).tolist()}
         rare_below = settings.rare_below or (10 if len(visits) < _SMALL_DATA else 100)
         if settings.ancestors == "random":
-            lists = _random_dag(list(seen), training.hierarchy, seed)
+            lists = _random_dag(list(seen), training.meanings.ancestors, seed)
         else:
             lists = {
-                code: _nodes(settings.ancestors, code, training.hierarchy.get(code, ()), count < rare_below)
+                code: _nodes(settings.ancestors, code, training.meanings.ancestors.get(code, ()), count < rare_below)
                 for code, count in seen.items()
             }
         names = sorted({node for nodes in lists.values() for node in nodes})
         number = {node: position for position, node in enumerate(names)}
-        of_code = Ragged.of([[number[node] for node in lists.get(code, ())] for code in training.codes])
+        of_code = Ragged.of([[number[node] for node in lists.get(code, ())] for code in training.meanings.codes])
         people: Counter[str] = Counter()
         for block in sequences.in_blocks(of_code):
             found = presence(block, of_code, len(names))
@@ -63,20 +63,26 @@ class ModelVocabulary:
         codes = {code: _numbered(its_nodes, kept) for code, its_nodes in lists.items()}
         return cls(settings.ancestors, nodes, [people[node] for node in nodes], codes)
 
-    def read(self, codes: Sequence[str], hierarchy: AncestorsByCode) -> Ragged:
-        """Each code's nodes. One without an embedding is stood in for by its nearest ancestor that has one."""
+    def read(self, meanings: Meanings) -> Ragged:
+        """Each code's nodes. One without an embedding is read as its commonest equivalent, or else by its ancestors."""
         number = {node: position for position, node in enumerate(self.nodes)}
-        return Ragged.of(
-            [
-                self.codes.get(code) or _numbered(_nodes(self.ancestors, code, hierarchy.get(code, ()), True), number)
-                for code in codes
-            ]
-        )
+
+        def nodes_of(code: str) -> list[int]:
+            others = meanings.equivalents.get(code, ()) if self.reads_equivalents and not self._knows(code) else ()
+            if known := [self.codes[other] for other in others if self._knows(other)]:
+                return max(known, key=lambda nodes: self.n_people[nodes[0]])
+            above = meanings.ancestors.get(code, ())
+            return self.codes.get(code) or _numbered(_nodes(self.ancestors, code, above, is_rare=True), number)
+
+        return Ragged.of([nodes_of(code) for code in meanings.codes])
+
+    def _knows(self, code: str) -> bool:
+        return code in self.codes and (self.ancestors != "hierarchy" or self.nodes[self.codes[code][0]] == code)
 
     def require_readable(self, ancestors: Ragged, uses: np.ndarray) -> float:
         """The share of the codes' `uses` that `read` found no node for but the root. Over a half is refused."""
         nearest = ancestors.values[ancestors.offsets[:-1]]
-        unreadable = float(np.isin(self.nodes, [UNKNOWN, "ROOT"])[nearest] @ uses / uses.sum())
+        unreadable = float(np.isin(self.nodes, [UNKNOWN, "ROOT"])[nearest] @ uses / max(uses.sum(), 1))
         if unreadable > 0.5:
             raise InputError(
                 f"The model can read neither the code nor an ancestor of {unreadable:.0%} of these diagnoses, so its "

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from datetime import date
 
 import numpy as np
 import pandas as pd
@@ -11,28 +12,32 @@ from omop_gram.errors import InputError
 from omop_gram.hierarchy import icd
 from omop_gram.hierarchy.dag import node_id
 from omop_gram.progress import step
-from omop_gram.study.data.population import Source
-from omop_gram.study.data.records import NEVER, VISIT_TYPES, DiagnosisRows, Records, by_node
-from omop_gram.study.definition import Cohorts
+from omop_gram.study.data.records import NEVER, VISIT_TYPES, DiagnosisRows, Records
+from omop_gram.study.data.source import Source
+from omop_gram.study.definition import Study
 from omop_gram.warehouse import terminology
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.staged import PATIENT, PATIENT_PERIOD, VISIT_CODE
+from omop_gram.warehouse.studies.meanings import Relatives, mapped_icd, read_meanings
+from omop_gram.warehouse.studies.periods import read_period_kind
 
 log = logging.getLogger(__name__)
 
 _CODE = columns(text="vocabulary_id code", integer="n_rows")
 _DIAGNOSIS = columns(integer="person_id code_number type_number", date="known_date onset_date")
 _ENTRY = columns(integer="person_id", date="start_date")
+_GROUP = columns(integer="person_id", text="race ethnicity")
 _COHORT_COLUMNS = ("cohort_definition_id", "subject_id", "cohort_start_date")
 
 CodeTest = Callable[[str, list[str], list[str]], bool]  # of a code, its ancestors, and the ICD codes that map to it
 
 
-def read_source(warehouse: Warehouse, ancestors: pd.DataFrame, chosen: Cohorts) -> Source:
+def read_source(warehouse: Warehouse, ancestors: pd.DataFrame, study: Study, as_of: date | str | None = None) -> Source:
     """`ancestors` are the rows of `code_ancestor`, or of another hierarchy."""
+    chosen = study.cohorts
     with step("Reading histories"):
-        records, diagnosed = read_records(warehouse, chosen.is_outcome_code)
+        records, diagnosed, relatives = read_records(warehouse, chosen.is_outcome_code)
         outcomes, cohort, members = diagnosed, None, None
         if chosen.outcome is not None:
             entered = read_cohort(warehouse, records, chosen.outcome, chosen.table)
@@ -41,13 +46,28 @@ def read_source(warehouse: Warehouse, ancestors: pd.DataFrame, chosen: Cohorts) 
             cohort = read_cohort(warehouse, records, chosen.target, chosen.table)
         if chosen.patient_set is not None:
             members = read_patient_set(warehouse, records, chosen.patient_set)
-    layout = {"omop": "An OMOP", "i2b2": "An i2b2"}[warehouse.layout]
-    site = f"{layout} warehouse of routinely recorded diagnoses", ancestors, by_node(ancestors), diagnosed
-    return Source(records, *site, outcomes, chosen.outcome is not None, cohort, members)
+        layout = {"omop": "An OMOP", "i2b2": "An i2b2"}[warehouse.layout]
+        source = Source(
+            records,
+            read_meanings(warehouse, records.codes, ancestors, relatives),
+            f"{layout} warehouse of routinely recorded diagnoses",
+            ancestors,
+            study.design.periods or read_period_kind(warehouse),
+            diagnosed,
+            outcomes,
+            chosen.outcome is not None,
+            cohort,
+            members,
+            groups=_read_groups(warehouse, records),
+        )
+    return source if as_of is None else source.on(as_of)
 
 
-def read_records(warehouse: Warehouse, picks: CodeTest) -> tuple[Records, pd.DataFrame]:
-    """Streams `visit_code` once. Also returns the diagnoses whose code it `picks`: `person`, `onset` and `known`."""
+def read_records(warehouse: Warehouse, picks: CodeTest) -> tuple[Records, pd.DataFrame, Relatives]:
+    """Streams `visit_code` once.
+
+    Also returns the diagnoses whose code it `picks` (`person`, `onset` and `known`), and non-ICD codes' relatives.
+    """
     results = warehouse.results
     patients = results.arrow(PATIENT).sort_by("person_id")
     people = pd.DataFrame({"person_id": patients["person_id"].to_numpy(), "death": _days(patients["death_date"])})
@@ -61,7 +81,10 @@ def read_records(warehouse: Warehouse, picks: CodeTest) -> tuple[Records, pd.Dat
     used = results.query("common/study/code", _CODE, visit_code=VISIT_CODE)
     used = used.sort_by([("vocabulary_id", "ascending"), ("code", "ascending")])
     codes = list(zip(used["vocabulary_id"].to_pylist(), used["code"].to_pylist(), strict=True))
-    is_outcome, outcomes = _picked(warehouse, codes, picks), []
+    relatives = terminology.relatives(warehouse, [code for code in codes if code[0] not in icd.REVISIONS])
+    related = ((node_id(*code), relatives.get(code, [])) for code in codes)
+    is_outcome = np.array([picks(code, [it.node.id for it in its], mapped_icd(its)) for code, its in related], bool)
+    outcomes = []
 
     def batches() -> Iterator[DiagnosisRows]:
         with results.db.staged(used.append_column("code_number", pa.array(np.arange(len(used))))) as numbered:
@@ -75,7 +98,7 @@ def read_records(warehouse: Warehouse, picks: CodeTest) -> tuple[Records, pd.Dat
     records = Records.of(
         [node_id(*code) for code in codes], people, periods, used["n_rows"].to_numpy().sum(), batches()
     )
-    return records, pd.DataFrame(np.concatenate(outcomes), columns=["person", "onset", "known"])
+    return records, pd.DataFrame(np.concatenate(outcomes), columns=["person", "onset", "known"]), relatives
 
 
 def read_cohort(warehouse: Warehouse, records: Records, cohort_id: int, table: str) -> pd.DataFrame:
@@ -115,15 +138,11 @@ def _people(records: Records, rows: pa.Table, what: str) -> np.ndarray:
     return person
 
 
-def _picked(warehouse: Warehouse, codes: list[tuple[str, str]], picks: CodeTest) -> np.ndarray:
-    relatives = terminology.relatives(warehouse, [code for code in codes if code[0] not in icd.REVISIONS])
-
-    def is_picked(code: tuple[str, str]) -> bool:
-        found = relatives.get(code, [])
-        equivalents = [node_id(*each) for relative in found if not relative.distance for each in relative.icd_codes]
-        return picks(node_id(*code), [relative.node.id for relative in found], equivalents)
-
-    return np.array([is_picked(code) for code in codes], bool)
+def _read_groups(warehouse: Warehouse, records: Records) -> pd.DataFrame:
+    rows = warehouse.query(f"{warehouse.layout}/patient_group", _GROUP).to_pandas()
+    return rows.set_index(pd.Index(records.people.person_id).get_indexer(rows.pop("person_id"))).drop(
+        -1, errors="ignore"
+    )
 
 
 def _days(dates: pa.Array | pa.ChunkedArray) -> np.ndarray:

@@ -1,0 +1,62 @@
+"""What a warehouse's observation periods mean, and when its data end."""
+
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from omop_gram.study.data.records import NEVER, YEAR
+
+# enrolment: from joining to leaving, so leaving is known. events: from a person's first record to the last.
+type PeriodKind = Literal["enrolment", "events"]
+
+PERIODS_DESCRIBED = {
+    "enrolment": "Periods of enrolment: people are followed until they leave",
+    "events": "Periods derived from events, or none: leaving is unknown, so all are followed to the end of the data",
+}
+LONGEST_SILENCE = 2 * YEAR  # A date further than this beyond all others is a mistake, or means "still open".
+_TELLING_SHARE = 0.1  # of the periods; in enrolment data, about one in a hundred ends with a visit
+_LEAST_PADDED = 20  # people
+_WEEK, _EVENTS_IN_WINDOW, _LEAST_FLOW = 7, 50, 0.1
+_MISSABLE = 10  # records; a silence in which the usual flow would have brought fewer proves nothing
+
+
+def kind_of_periods(ends: np.ndarray, last_seen: np.ndarray) -> PeriodKind:
+    """From the day on which each living person's last period ends, and the day of their last record.
+
+    Derived periods end with the last record, or a fixed number of days after it.
+    """
+    if not len(ends):
+        return "events"
+    after = pd.Series(ends - last_seen)[(ends < NEVER) & (last_seen < NEVER)]
+    ended_early = after[ends[after.index] != pd.Series(ends).mode().max()]
+    padded = ended_early.value_counts().max() if len(ended_early) else 0
+    derived = max((after.abs() <= 1).sum(), padded if padded >= _LEAST_PADDED else 0)
+    return "events" if derived >= _TELLING_SHARE * len(ends) else "enrolment"
+
+
+def last_day(days: np.ndarray) -> int:
+    """The day on which a flow of records stops. Stray dates after it, which nearly every warehouse has, are ignored."""
+    days = np.sort(days)
+    latest = days[-1 - len(days) // 10 :]
+    days = days[days <= latest[np.argmax(np.diff(latest, append=2 * NEVER) > LONGEST_SILENCE)]]
+    rate = _daily_rate(days)
+    window = max(_WEEK, _EVENTS_IN_WINDOW / rate)
+    in_window = np.searchsorted(days, days, "right") - np.searchsorted(days, days - window, "right")
+    flowing = days[in_window >= _LEAST_FLOW * rate * window]
+    return int(flowing[-1] if len(flowing) else days[-1])
+
+
+def end_of_data(flows: list[np.ndarray], periods_end: int | None) -> int:
+    """The last day of the flow of records that runs longest, or of the enrolment periods if it may have run as long."""
+    last, flow = max(((last_day(days), days) for days in flows if len(days)), key=lambda found: found[0])
+    if periods_end is None or not 0 < periods_end - last <= LONGEST_SILENCE:
+        return last
+    silence = periods_end - last
+    return periods_end if silence <= _WEEK or silence * _daily_rate(flow) < _MISSABLE else last
+
+
+def _daily_rate(days: np.ndarray) -> float:
+    """Lately, but short of the last tenth, where the strays are."""
+    middle, late = np.quantile(days, [0.5, 0.9])
+    return 0.4 * len(days) / max(late - middle, _WEEK if len(days) >= _EVENTS_IN_WINDOW else YEAR)
