@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 import omop_gram
 from benchmarks import SHARED
@@ -22,7 +21,7 @@ from omop_gram.gram.settings import MODELS, PAPER_MODELS, PRESETS, named
 from omop_gram.stages.build_ccs import ensure_hierarchy
 from omop_gram.stages.predict_next import next_visit_study
 from omop_gram.study.data import splits
-from omop_gram.study.definition import Cohorts, Design
+from omop_gram.study.definition import Cohorts, Design, Study
 from omop_gram.study.evaluation.comparison import over_seeds, share_of
 from omop_gram.study.evaluation.metrics import Scored, evaluate, resamples
 from omop_gram.study.experiment import Experiment
@@ -136,9 +135,11 @@ def _diabetes(*ahrq: Path) -> Sample:
     with _loaded("diabetes130") as warehouse:
         omop_gram.build_ccs(warehouse, *ahrq)
         study = Experiment(
-            read_source(warehouse, ensure_hierarchy(warehouse), Cohorts(target=1, outcome=2)), Design(), seed=0
+            read_source(warehouse, ensure_hierarchy(warehouse), Study(cohorts=Cohorts(target=1, outcome=2))),
+            Design(),
+            seed=0,
         )
-    return study.sample(study.cohort, pd.Series(True, study.cohort.entries.index), 1, "to cross-validate")
+    return study.sample(study.cohort.entries)
 
 
 def _folds(sample: Sample) -> list[splits.Fold]:

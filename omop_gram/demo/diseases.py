@@ -1,5 +1,6 @@
 """Diagnoses, with heart failure's risk planted in families of related codes that are each rare."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ RISKS = {"96": 4.0, "97": 8.0, "100": 6.0, "50": 3.0, "156": 3.0, "103": 5.0}
 HEART_FAILURE = "108"
 YEARLY_RATE = 0.012  # At 60, with none of them.
 ICD10_FROM = pd.Timestamp("2015-10-01")
+_STEP = 90  # days for which a person's rate holds
 _COMMONEST = "401.9 272.4 724.2 465.9 530.81 599.0 786.2 780.79 715.90 244.9 477.9 784.0 493.90 285.9 462 564.00"
 _EVERYDAY = [*range(1, 10), *range(51, 62), *range(81, 96), 98, *range(122, 156), *range(197, 213), *range(245, 254)]
 
@@ -20,6 +22,7 @@ _EVERYDAY = [*range(1, 10), *range(51, 62), *range(81, 96), 98, *range(122, 156)
 class Courses(NamedTuple):
     chronic: pd.DataFrame  # person_id, onset, and the row of `_codes`
     heart_failure_day: np.ndarray  # For each person; possibly after they leave.
+    rate_on: Callable[[np.ndarray], np.ndarray]  # Each person's yearly rate of heart failure on their day.
 
 
 def courses(random: np.random.Generator, people: pd.DataFrame, planted_risk: bool) -> Courses:
@@ -30,11 +33,15 @@ def courses(random: np.random.Generator, people: pd.DataFrame, planted_risk: boo
     rate = np.full(count, 3 * YEARLY_RATE)
     if planted_risk:
         rate = YEARLY_RATE * np.exp(0.03 * (people.age.to_numpy() - 60) + 0.2 * (people.sex == "M").to_numpy())
+
+    def rate_on(days: np.ndarray) -> np.ndarray:
+        begins = days - (days - start) % _STEP
+        return rate * np.where(planted_risk & (onsets <= begins[:, None]), list(RISKS.values()), 1).prod(1)
+
     day = np.full(count, np.inf)
-    for begins in start + 90 * np.arange(40)[:, None]:
-        ratio = np.where(planted_risk & (onsets <= begins[:, None]), list(RISKS.values()), 1).prod(1)
-        wait = random.exponential(365 / (rate * ratio))
-        day = np.where(np.isinf(day) & (wait < 90), np.ceil(begins + wait), day)
+    for begins in start + _STEP * np.arange(40)[:, None]:
+        wait = random.exponential(365 / rate_on(begins))
+        day = np.where(np.isinf(day) & (wait < _STEP), np.ceil(begins + wait), day)
     onset_by_category = dict(zip(RISKS, onsets.T, strict=True)) | {HEART_FAILURE: day}
     chronic = [
         pd.DataFrame({"onset": onset, "row": random.choice(codes.index[codes.category == category], count)})
@@ -42,17 +49,19 @@ def courses(random: np.random.Generator, people: pd.DataFrame, planted_risk: boo
     ]
     chronic += [pd.DataFrame({"onset": start + random.uniform(-2000, 3000, count), "row": _everyday(random, count)})]
     joined = pd.concat(chronic)
-    return Courses(joined.assign(person_id=joined.index + 1)[np.isfinite(joined.onset)], day)
+    return Courses(joined.assign(person_id=joined.index + 1)[np.isfinite(joined.onset)], day, rate_on)
 
 
-def diagnoses(random: np.random.Generator, visits: pd.DataFrame, courses: Courses) -> pd.DataFrame:
+def diagnoses(
+    random: np.random.Generator, visits: pd.DataFrame, courses: Courses, icd10_from: pd.Timestamp
+) -> pd.DataFrame:
     """Each visit has everyday complaints, and records most of the person's chronic diseases."""
     everyday = visits.loc[visits.index.repeat(1 + random.poisson(1, len(visits)))]
     chronic = visits.merge(courses.chronic)
     is_recorded = (chronic.day == chronic.onset) | (chronic.day > chronic.onset) & (random.random(len(chronic)) < 0.6)
     rows = pd.concat([everyday.assign(row=_everyday(random, len(everyday))), chronic[is_recorded]], ignore_index=True)
     rows = rows.join(_codes(), on="row")
-    is_early = rows.start < ICD10_FROM
+    is_early = rows.start < icd10_from
     rows = rows.assign(vocabulary=np.where(is_early, icd.ICD9, icd.ICD10), code=rows.icd9.where(is_early, rows.icd10))
     return rows[["visit_id", "person_id", "start", "vocabulary", "code", "category", "icd9"]]
 

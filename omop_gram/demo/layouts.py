@@ -26,10 +26,10 @@ def as_omop(hospital: Hospital, coding: Literal["icd", "snomed"] = "icd") -> Tab
             "year_of_birth": people.birth_year,
         },
         "observation_period": {
-            "observation_period_id": people.person_id,
-            "person_id": people.person_id,
-            "observation_period_start_date": people.start,
-            "observation_period_end_date": people.end,
+            "observation_period_id": hospital.periods.person_id,
+            "person_id": hospital.periods.person_id,
+            "observation_period_start_date": hospital.periods.start,
+            "observation_period_end_date": hospital.periods.end,
         },
         "death": {"person_id": people.person_id[people.died], "death_date": people.end[people.died]},
         "visit_occurrence": {

@@ -13,6 +13,7 @@ from safetensors import numpy as safetensors
 
 from omop_gram.errors import InputError
 from omop_gram.files import write_text
+from omop_gram.files.formats import Format
 from omop_gram.gram.network import Gram
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.training import best_device
@@ -24,7 +25,7 @@ from omop_gram.study.models.reader import Reader
 from omop_gram.study.models.risk_model import RiskModel
 from omop_gram.study.models.vocabulary import ModelVocabulary
 
-FORMAT, FORMAT_VERSION = "omop-gram risk model", 2
+KIND = "omop-gram risk model"
 DESCRIPTION_FILE, CARD_FILE = "model.json", "model-card.md"
 _FEATURES = {"context": list(CONTEXT), "visit_context": list(VISIT_CONTEXT)}  # in the order of their weights
 _FEATURES_OF_FORMAT_1 = {
@@ -34,6 +35,8 @@ _FEATURES_OF_FORMAT_1 = {
     ],
     "visit_context": ["inpatient", "emergency", "outpatient", "days since the visit before"],
 }
+
+type Content = tuple[dict[str, Any], dict[str, np.ndarray]]  # the description and the weights
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ class SavedModel:
     def _description(self) -> dict[str, Any]:
         parts = {"origin": asdict(self.origin), "settings": asdict(self.risk.settings), "features": _FEATURES}
         vocabulary = vars(self.risk.reader.vocabulary)  # `asdict` would copy it, number by number
-        return {"format": FORMAT, "format_version": FORMAT_VERSION, **parts, "vocabulary": vocabulary}
+        return {"format": KIND, "format_version": FORMAT.version, **parts, "vocabulary": vocabulary}
 
     @cached_property
     def _weights(self) -> bytes:
@@ -123,9 +126,7 @@ def load_model(folder: Path) -> SavedModel:
         raise InputError(f"Cannot read the weights in {folder}: {error.strerror}. Copy the whole folder.") from None
     if _id(described, weights) != model_id:
         raise InputError(f"The model in {folder} is damaged, or was edited after it was saved.")
-    arrays = safetensors.load(weights)
-    if described["format_version"] == 1:
-        _migrate_format_1(described, arrays)
+    described, arrays = FORMAT.migrated((described, safetensors.load(weights)), described["format_version"], folder)
     if described["features"] != _FEATURES:
         raise InputError(f"The model in {folder} reads other features than this release computes. Retrain it.")
     settings = Settings(**described["settings"])
@@ -153,8 +154,9 @@ def saved_card(folder: Path) -> str:
     return path.read_text("utf-8", "replace") if path.exists() else ""
 
 
-def _migrate_format_1(described: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
+def _from_format_1(content: Content) -> Content:
     """It had one horizon, and read no equivalents. The ages that it was trained on show in the context's range."""
+    described, arrays = content
     origin, scale = described["origin"], arrays["context_scale"]
     described["features"], described["vocabulary"]["reads_equivalents"] = _FEATURES_OF_FORMAT_1, False
     arrays["blend"] = arrays["blend"][None]
@@ -164,6 +166,10 @@ def _migrate_format_1(described: dict[str, Any], arrays: dict[str, np.ndarray]) 
     is_heart_failure, _ = origin.pop("is_heart_failure"), origin.pop("has_outcome_cohort")
     name = HEART_FAILURE if is_heart_failure else origin["outcome"].removeprefix("The first entry into ")
     origin |= {"study": HF, "outcome_name": name, "signs": {"is_heart_failure": is_heart_failure}}
+    return content
+
+
+FORMAT = Format(migrations=(_from_format_1,))
 
 
 def _with_tuples(values: dict[str, Any]) -> dict[str, Any]:
@@ -178,10 +184,10 @@ def _read_description(folder: Path) -> dict[str, Any]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Give the folder that --save-model wrote.") from None
     except ValueError:
         raise InputError(f"{path} is damaged: it is not valid JSON.") from None
-    if not isinstance(described, dict) or described.get("format") != FORMAT:
+    if not isinstance(described, dict) or described.get("format") != KIND:
         raise InputError(f"{path} is not an omop-gram model.")
-    if described.get("format_version") not in range(1, FORMAT_VERSION + 1):
-        raise InputError(f"{path} was written by a newer omop-gram. Upgrade to use it.")
+    if described.get("format_version") not in range(1, FORMAT.version + 1):
+        raise InputError(f"{path} is damaged, or was written by a newer omop-gram. Upgrade to use it.")
     return described
 
 
