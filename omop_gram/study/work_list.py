@@ -38,7 +38,7 @@ def flagged(listed: pd.DataFrame, threshold: float) -> pd.DataFrame:
 def reasons(effects: pd.DataFrame, of_age: np.ndarray, ages: np.ndarray, meanings: Meanings) -> np.ndarray:
     """For each history, what raises its risk most. A disease's codes count together, under the strongest one's name."""
     disease = pd.factorize(np.array([meanings.diseases.get(code, code) for code in meanings.codes], object))[0]
-    names = np.array([meanings.names.get(code, code) for code in meanings.codes], object)
+    names = np.array([meanings.names.get(code, code).replace(";", ",") for code in meanings.codes], object)
     by_code = effects.groupby(["history", "code"], as_index=False).effect.sum().sort_values("effect", kind="stable")
     by_disease = by_code.groupby(["history", disease[by_code.code]]).agg(
         effect=("effect", "sum"), code=("code", "last")

@@ -167,7 +167,7 @@ def _followed(entries: pd.DataFrame, source: Source, design: Design, end: int) -
     ending = np.select([onset <= last + dies * _AROUND_DEATH, dies], [OUTCOME, DEATH], CENSORED)
     days = np.minimum(onset, last) - opens
     is_new = _nearest(entries, opens, outcomes, "onset", "backward", -NEVER) <= _looks_back_to(entries.day, design)
-    label = (ending == OUTCOME) & (days <= design.horizon_days)
+    label = is_new & (ending == OUTCOME) & (days <= design.horizon_days)
     return entries.assign(days=days, ending=ending, label=label, is_new=is_new)
 
 
