@@ -17,7 +17,8 @@ from omop_gram.hierarchy import icd, packaged
 
 ONE_EPOCH = ("--members=1", "--max-epochs=1")
 COMMANDS = {
-    "predict-hf": ("predict-hf", *ONE_EPOCH, "--save-model=model"),
+    "predict-hf": ("predict-hf", *ONE_EPOCH, "--folds=1", "--save-model=model"),
+    "predict": ("predict", "hf_long", *ONE_EPOCH, "--folds=1", "--horizon-days=730", "--horizon-days=90"),
     "predict-next": ("predict-next", *ONE_EPOCH),
     "predict-hf --model": ("predict-hf", "--model=model"),
     "validate": ("validate", "--model=model"),
@@ -57,7 +58,7 @@ def train(folder: Path, chosen: argparse.Namespace) -> Iterator[dict]:
 def score(folder: Path, chosen: argparse.Namespace) -> Iterator[dict]:
     """Extraction, scoring by the default five networks, and explanations."""
     people, model = int(1_000_000 * chosen.share), folder / "model"
-    measure(prepare(folder / "small", 5000, 10), "predict-hf", "--max-epochs=1", f"--save-model={model}")
+    measure(prepare(folder / "small", 5000, 10), "predict-hf", "--max-epochs=1", "--folds=1", f"--save-model={model}")
     figures = measure(prepare(folder / "large", people, 10), "predict-hf", f"--model={model}")
     yield {"people": people, "visits": 10 * people} | figures
 

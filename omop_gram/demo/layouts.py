@@ -63,6 +63,7 @@ def as_omop(hospital: Hospital, coding: Literal["icd", "snomed"] = "icd") -> Tab
             "unit_source_value": labs.unit,
             "value_source_value": labs.text,
         },
+        "cohort": _stays(visits),
         "cdm_source": {"cdm_source_name": [hospital.name], "cdm_version": "5.4"},
     }
     return {name: pd.DataFrame(columns) for name, columns in tables.items()} | vocabulary.tables(terms, loinc)
@@ -113,6 +114,16 @@ def export(tables: Tables, folder: Path) -> Path:
     for name, rows in tables.items():
         rows.to_parquet(folder / f"{name}.parquet", index=False)
     return folder
+
+
+def _stays(visits: pd.DataFrame) -> pd.DataFrame:
+    """Cohort 1 is the discharges, and cohort 2 the admissions."""
+    stays = visits[visits.visit_type == "inpatient"]
+    cohorts = [
+        pd.DataFrame({"cohort_definition_id": number, "subject_id": stays.person_id, "cohort_start_date": day})
+        for number, day in ((1, stays.end), (2, stays.start))
+    ]
+    return pd.concat(cohorts).drop_duplicates().assign(cohort_end_date=lambda rows: rows.cohort_start_date)
 
 
 def _facts(rows: pd.DataFrame, concept_cd: pd.Series, moment: pd.Series) -> pd.DataFrame:

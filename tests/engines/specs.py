@@ -123,7 +123,7 @@ def _extract_omop(warehouse, labs):
 
 
 def _study_omop(warehouse):
-    records, heart_failure = cohorts.read_records(warehouse, is_heart_failure)
+    records, heart_failure, _ = cohorts.read_records(warehouse, is_heart_failure)
     assert [records.codes[code] for code in records.diagnoses(slice(None)).code] == [
         *("ICD9CM:428.0", "ICD9CM:E880.1", "ICD10CM:I10", "SNOMED:s2", "ICD10CM:I10")
     ]
@@ -199,7 +199,7 @@ def i2b2(dsn):
             (day("2014-01-05"), "inpatient", code) for code in ("1", "401.9")
         ]
         assert rows_of(warehouse, staged.PATIENT, "sex birth_year death_date") == [("F", 1950, day("2014-01-05"))]
-        records, heart_failure = cohorts.read_records(warehouse, is_heart_failure)
+        records, heart_failure, _ = cohorts.read_records(warehouse, is_heart_failure)
         assert len(heart_failure) == 1  # The SNOMED code lies under ICD's heart failure.
         assert list(cohorts.read_patient_set(warehouse, records, 1)) == [0]
         assert list(loinc.read_ontology(warehouse).concepts.loinc) == ["2823-3"]

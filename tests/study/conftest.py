@@ -13,7 +13,7 @@ def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
     dsn = f"duckdb:///{folder / 'warehouse.duckdb'}"
     with opened(omop(2500), dsn) as warehouse:
-        options = {"members": 3, "max_epochs": 4, "high_risk_cohort": 77, "threshold": 0.05}
+        options = {"members": 3, "max_epochs": 4, "folds": 1, "high_risk_cohort": 77, "threshold": 0.05}
         result = omop_gram.predict_hf(warehouse, save_model=folder / "model", **options)
         declared = [each for each in vars(prediction_tables).values() if isinstance(each, ResultTable)]
         tables = {table.name: warehouse.results.read(table) for table in declared}

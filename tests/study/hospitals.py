@@ -11,10 +11,10 @@ import pandas as pd
 import omop_gram
 from omop_gram import demo
 from omop_gram.stages.build_ccs import ensure_hierarchy
-from omop_gram.study.definition import Cohorts
+from omop_gram.study.definition import Study
 from omop_gram.warehouse.studies.reading import read_source
 
-QUICK = {"members": 1, "max_epochs": 2}
+QUICK = {"members": 1, "max_epochs": 2, "folds": 1}
 
 
 def day(number):
@@ -48,9 +48,9 @@ def opened(tables, dsn="duckdb:///:memory:"):
         yield warehouse
 
 
-def source_of(tables, **cohorts):
+def source_of(tables, as_of=None, **options):
     with opened(tables) as warehouse:
-        return read_source(warehouse, ensure_hierarchy(warehouse), Cohorts(**cohorts))
+        return read_source(warehouse, ensure_hierarchy(warehouse), Study.of(**options), as_of)
 
 
 def cohort(number, people, dates):
@@ -58,7 +58,7 @@ def cohort(number, people, dates):
 
 
 def by_hand(people):
-    """Each person id has `visits` as (first day, last day, code...), and may have `periods` and a `death`."""
+    """Each person id has `visits` as (first day, last day, code...); and maybe `periods`, `death`, `born`."""
     tables = {
         name: [] for name in ("person", "death", "observation_period", "visit_occurrence", "condition_occurrence")
     }
@@ -69,7 +69,7 @@ def by_hand(people):
         return number
 
     for person, facts in people.items():
-        add("person", person, year_of_birth=1950, gender_concept_id=8532)
+        add("person", person, year_of_birth=facts.get("born", 1950), gender_concept_id=8532)
         if "death" in facts:
             tables["death"].append({"person_id": person, "death_date": day(facts["death"])})
         for start, end in facts.get("periods", [(0, 800)]):

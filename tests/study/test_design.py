@@ -1,5 +1,7 @@
 """Who is in a study, on hand-made people whose answers are worked out here."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,10 +10,12 @@ from omop_gram.errors import InputError
 from omop_gram.gram.settings import named
 from omop_gram.hierarchy import icd, packaged
 from omop_gram.study.data import splits
+from omop_gram.study.data.follow_up import ENDINGS
 from omop_gram.study.data.histories import CONTEXT, read_histories
 from omop_gram.study.data.population import scored_population, study_population
 from omop_gram.study.data.records import NEVER
 from omop_gram.study.definition import Design
+from omop_gram.study.evaluation.promotion import against_current
 from omop_gram.study.experiment import Experiment
 from omop_gram.study.heart_failure import is_heart_failure
 from omop_gram.study.models import risk_model
@@ -19,6 +23,7 @@ from omop_gram.study.models.vocabulary import ModelVocabulary, presence
 from tests.study.hospitals import by_hand, cohort, day, day_numbers, omop, source_of
 
 FIRST = (10, 10, "401.9")
+END = 1095
 PEOPLE = {
     1: {"visits": [FIRST]},
     2: {"visits": [FIRST, (730, 730, "402.91")]},  # on the last day at risk
@@ -27,13 +32,14 @@ PEOPLE = {
     5: {"visits": [FIRST, (360, 370, "428.0")]},  # in a stay that spans the index date
     6: {"visits": [FIRST], "periods": [(0, 729)]},  # leaves early
     7: {"visits": [FIRST, (400, 400, "428.0")], "periods": [(0, 729)]},  # so does this case
-    8: {"visits": [FIRST], "periods": [(0, 500)], "death": 500},
+    8: {"visits": [FIRST], "periods": [(0, 480)], "death": 500},
     9: {"visits": [FIRST, (380, 380, "428")], "death": 500},
-    10: {"visits": [(300, 366, "401.9")]},  # nothing is known until the stay ends
-    11: {"visits": [FIRST], "periods": [(0, 199), (200, 600), (300, 1100)]},  # one unbroken period
+    10: {"visits": [(300, 366, "401.9")], "born": 1990},  # nothing is known until the stay ends
+    11: {"visits": [FIRST], "periods": [(0, 199), (200, 600), (300, END)]},  # one unbroken period
     12: {"visits": [FIRST], "periods": [(0, 300), (400, 700)]},
-    13: {"visits": [(700, 700, "401.9")], "periods": [(600, 1000)], "death": 1000},  # survivors are not followed so far
+    13: {"visits": [FIRST, (650, 650, "428.0")], "periods": [(0, 600)]},  # diagnosed after leaving
 }
+PEOPLE = {person: {"periods": [(0, END)]} | facts for person, facts in PEOPLE.items()}
 
 
 @pytest.fixture(scope="module")
@@ -42,43 +48,80 @@ def source():
 
 
 def listed(source, population):
+    """By person and index date: how follow-up ended, and after how many days."""
     entries = population.entries
     keys = zip(source.records.people.person_id[entries.person], day_numbers(entries.day), strict=True)
-    return dict(zip(keys, entries.get("label", entries.day), strict=True))
+    if "ending" not in entries:
+        return set(keys)
+    return {key: (ENDINGS[row.ending], row.days) for key, row in zip(keys, entries.itertuples(), strict=True)}
 
 
 @pytest.mark.pitfall(32, 33, 35, 44)
 def test_the_default_design(source):
     study = study_population(source, Design())
-    cases, others = [(2, 365), (9, 365)], [(1, 365), (3, 365), (8, 365), (11, 365), (11, 730)]
-    assert listed(source, study) == dict.fromkeys(cases, True) | dict.fromkeys(others, False)
-    assert study.attrition.n_entries.tolist() == [20, 20, 20, 19, 14, 7]
-    assert study.attrition.n_cases.tolist() == [4, 4, 4, 4, 4, 2]
+    to_the_end = {(person, index): ("censored", END - index) for person in (1, 10, 11) for index in (365, 730)}
+    assert listed(source, study) == to_the_end | {
+        (2, 365): ("outcome", 365),
+        (3, 365): ("outcome", 366),
+        (3, 730): ("outcome", 1),
+        (6, 365): ("censored", 364),
+        (7, 365): ("outcome", 35),
+        (8, 365): ("death", 135),
+        (9, 365): ("outcome", 15),
+        (13, 365): ("censored", 235),
+    }
+    assert study.attrition.iloc[-1][["n_entries", "n_people", "n_cases"]].tolist() == [14, 10, 4]
 
 
-def test_a_gap_moves_the_window_and_deaths_can_be_left_out(source):
+def test_a_gap_moves_the_window_and_deaths_and_ages_can_be_left_out(source):
+    def people(**options):
+        return {person for person, _ in listed(source, study_population(source, Design(**options)))}
+
     found = listed(source, study_population(source, Design(gap_days=20)))
-    assert {person: label for (person, _), label in found.items()} == {1: False, 2: True, 3: True, 8: False, 11: False}
-    assert {person for person, _ in listed(source, study_population(source, Design(deaths="exclude")))} == {1, 2, 3, 11}
+    assert (found[2, 365], found[3, 365], found[7, 365]) == (("outcome", 345), ("outcome", 346), ("outcome", 15))
+    assert people() - people(gap_days=20) == {9}
+    assert people() - people(deaths="exclude") == {8, 9}
+    assert (people() - people(min_age=22), people(max_age=21)) == ({10}, {10})
 
 
-def test_those_at_risk_now_are_alive_and_without_heart_failure(source):
-    assert set(listed(source, scored_population(source, Design()))) == {(1, 800), (6, 729), (10, 800), (11, 1100)}
+def test_those_at_risk_now_are_alive_enrolled_and_without_heart_failure(source):
+    assert listed(source, scored_population(source, Design())) == {(1, END), (10, END), (11, END)}
+    earlier = source.on(day(365))
+    assert {person for person, _ in listed(earlier, scored_population(earlier, Design()))} == PEOPLE.keys() - {4, 12}
+
+
+def test_where_leaving_is_unknown_recent_patients_are_followed_to_the_end_of_the_data():
+    people = {
+        1: {"visits": [(0, 0, "401.9"), (1825, 1825, "486")]},  # away for years, and then back
+        2: {"visits": [(0, 0, "401.9"), (400, 400, "486")]},  # never comes back
+        3: {"visits": [(0, 0, "401.9"), (1100, 1100, "486"), (1500, 1500, "428.0")]},
+    }
+    source = source_of(by_hand({person: facts | {"periods": []} for person, facts in people.items()}))
+    assert listed(source, study_population(source, Design())) == {
+        (1, 365): ("censored", 1460),
+        (3, 365): ("outcome", 1135),
+        (3, 1460): ("outcome", 40),
+        **{(2, index): ("censored", 1825 - index) for index in (365, 730, 1095)},
+    }
+    assert listed(source, scored_population(source, Design())) == {(1, 1825)}
 
 
 def test_a_period_left_open_ends_with_the_data():
     people = {1: {"visits": [FIRST, (900, 900, "486")], "periods": [(0, 32_000)]}}
     source = source_of(by_hand(people))
-    assert list(listed(source, study_population(source, Design()))) == [(1, 365)]
-    assert list(listed(source, scored_population(source, Design()))) == [(1, 900)]
+    assert listed(source, study_population(source, Design())) == {(1, 535): ("censored", 365)}
+    assert listed(source, scored_population(source, Design())) == {(1, 900)}
 
 
-def test_cohorts_give_the_index_dates_and_any_outcome():
-    targets = cohort(5, [1, 1, 2, 4, 6, 12, 99], map(day, [20, 20, 20, 20, 500, 350, 20]))
+def test_cohorts_give_the_index_dates_and_any_outcome_which_may_recur():
+    targets = cohort(5, [1, 1, 1, 2, 4, 6, 12, 99], map(day, [20, 20, 500, 20, 20, 500, 350, 20]))
     outcomes = cohort(6, [1, 1, 2], map(day, [385, 600, 20]))
-    source = source_of(by_hand(PEOPLE) | {"cohort": pd.concat([targets, outcomes])}, target=5, outcome=6)
-    assert listed(source, study_population(source, Design())) == {(1, 20): True, (4, 20): False}
-    assert set(listed(source, scored_population(source, Design()))) == {(1, 20), (4, 20), (6, 500), (12, 350)}
+    source = source_of(by_hand(PEOPLE) | {"cohort": pd.concat([targets, outcomes])}, target_cohort=5, outcome_cohort=6)
+    first = {(1, 20): ("outcome", 365), (4, 20): ("censored", END - 20), (6, 500): ("censored", 229)}
+    again, same_day = {(1, 500): ("outcome", 100)}, {(2, 20): ("censored", END - 20)}
+    for days, expected in {None: first, 116: first, 115: first | again, 0: first | again | same_day}.items():
+        assert listed(source, study_population(source, Design(lookback_days=days))) == expected
+        assert listed(source, scored_population(source, Design(lookback_days=days))) == expected.keys()
 
 
 @pytest.mark.pitfall(29, 44)
@@ -149,9 +192,10 @@ def test_nobody_is_on_both_sides(generated, split):
 def test_two_models_are_compared_on_people_whom_no_split_trains_on(generated):
     by_person, by_time = (Experiment(generated, Design(split=split), seed=3) for split in ("person", "time"))
     was_trained_on = np.isin(by_time.test.person_ids, by_person.training.person_ids)
-    remembers = np.where(was_trained_on, by_time.test.labels, 0.5)
+    remembered = by_time.test.take(np.flatnonzero(was_trained_on & by_time.test.labels)).histories.sequences.starts
+    remembers = SimpleNamespace(risks=lambda histories: 0.1 + 0.8 * np.isin(histories.sequences.starts, remembered))
     assert by_time.test.labels[was_trained_on].any()
-    assert by_time.evaluate_on_unseen({"": remembers}).query("metric == 'auroc'").value.item() == 0.5
+    assert set(against_current(remembers, remembers, by_time.test, 3).query("metric == 'auroc'").value) == {0.5}
 
 
 def test_a_regression_gets_fewer_people_the_more_ancestors_they_have(generated, monkeypatch):
@@ -160,7 +204,7 @@ def test_a_regression_gets_fewer_people_the_more_ancestors_they_have(generated, 
     for method in ("rnn", "gram"):
         kept = sample.take(sample.thinned(named(method), seed=0)).histories
         vocabulary = ModelVocabulary.learn(kept, named(method), seed=0)
-        values = presence(kept.sequences, vocabulary.read(kept.codes, kept.hierarchy), len(vocabulary.nodes)).nnz
+        values = presence(kept.sequences, vocabulary.read(kept.meanings), len(vocabulary.nodes)).nnz
         assert values == pytest.approx(50_000, rel=0.2)
 
 
@@ -186,7 +230,16 @@ def test_matched_sets_follow_the_paper(generated):
     assert ((sets["sum"] > 0) & (sets["size"] > sets["sum"]) & (sets["size"] <= 11 * sets["sum"])).all()
 
 
-@pytest.mark.parametrize("bad", [{"horizon_days": 0}, {"gap_days": -1}, {"split": "site"}])
+@pytest.mark.parametrize(
+    "bad",
+    [
+        {"horizon_days": 0},
+        {"gap_days": -1},
+        {"split": "site"},
+        {"other_horizons": (365,)},
+        {"min_age": 9, "max_age": 8},
+    ],
+)
 def test_a_senseless_design_is_refused(bad):
     with pytest.raises(InputError):
         Design(**bad)

@@ -87,11 +87,13 @@ def unplanted():
 def test_an_outcome_that_is_independent_of_history_cannot_be_predicted(unplanted, design):
     options = {"gap": {"gap_days": 90}, "time": {"split": "time"}, "case_control": {"case_control": True}}
     if design == "cohort":
-        unplanted = replace(unplanted, cohort=unplanted.records.periods.assign(day=lambda rows: rows.start + 500))
+        unplanted = replace(unplanted, cohort=unplanted.periods.assign(day=lambda rows: rows.start + 500))
     study = Experiment(unplanted, Design(**options.get(design, {})), seed=0)
     model = study.train(named(**QUICK))[0]
     for test in [study.test, *([study.matched_test()] if design == "case_control" else [])]:
-        figure = evaluate({"": model.risks(test.histories)}, test.labels, test.person_ids, ("auroc",)).iloc[0]
+        figure = evaluate(
+            {"": model.risks(test.histories)}, test.labels, test.person_ids, ("auroc",), test.weights
+        ).iloc[0]
         assert figure.low < 0.5 < figure.high
     # Three in a hundred a year, though one in the matched sets is a case for every five or so.
     assert model.risks(study.test.histories).mean() == pytest.approx(0.035, abs=0.012)

@@ -13,6 +13,7 @@ from omop_gram import demo
 from omop_gram.errors import InputError
 from omop_gram.gram.arrays import Ragged
 from omop_gram.study import scoring
+from omop_gram.study.data.histories import CONTEXT
 from omop_gram.study.definition import Design
 from omop_gram.study.experiment import Experiment
 from omop_gram.study.models import explanations
@@ -38,7 +39,7 @@ def test_it_finds_the_planted_risk_and_scores_the_living_without_heart_failure(t
 
     people, diagnoses = hospital(2500).people, hospital(2500).diagnoses
     is_ill = people.person_id.isin(diagnoses.person_id[diagnoses.category == "108"])
-    expected = people[~people.died & ~is_ill & ((people.end - people.start).dt.days >= 365)]
+    expected = people[~people.died & ~is_ill & (people.end == people.end.max())]
     stored = trained.tables["hf_prediction"].sort_values("person_id")
     assert stored.person_id.tolist() == expected.person_id.tolist()
     assert stored.index_date.tolist() == expected.end.tolist()
@@ -60,9 +61,21 @@ def test_explanations_add_up_to_what_the_codes_change(trained):
     model, test = load_model(trained.model).risk, Experiment(source_of(omop(2500)), Design(), 0).test.histories
     sequences, ancestors = test.sequences, model.ancestors(test)
     empty = replace(sequences, visits=Ragged(np.zeros_like(sequences.visits.offsets), np.zeros(0, np.int32)))
-    change = model.logits(sequences, ancestors) - model.logits(empty, ancestors)
+    change = (model.logits(sequences, ancestors) - model.logits(empty, ancestors))[:, 0]
     total = explanations.effects(model, sequences, ancestors).groupby("history").effect.sum()
     assert np.abs(total - change).mean() < 0.1 * change.std()
+
+
+def test_the_effect_of_age_is_what_an_average_age_would_change(trained):
+    model, test = load_model(trained.model).risk, Experiment(source_of(omop(2500)), Design(), 0).test.histories
+    context, mean = test.sequences.context.copy(), model.reader.context_scale[2, 0]
+    context[:, [CONTEXT.index("age"), CONTEXT.index("age squared")]] = mean, mean**2
+    own, average = (
+        model.risks(replace(test, sequences=replace(test.sequences, context=each)))
+        for each in (test.sequences.context, context)
+    )
+    found = explanations.age_effects(model, test.sequences)
+    np.testing.assert_allclose(found, special.logit(own) - special.logit(average), atol=1e-3)
 
 
 def test_stored_explanations_name_the_persons_own_codes_and_the_planted_ones_raise_risk(trained):
@@ -81,9 +94,7 @@ def test_stored_explanations_name_the_persons_own_codes_and_the_planted_ones_rai
 
 @pytest.mark.pitfall(29)
 def test_layout_row_order_and_visit_ids_change_nothing():
-    made = hospital()
-    seen = made.visits.groupby("person_id").agg({"start": "min", "end": "max"}).reset_index(drop=True)
-    made = replace(made, people=made.people.assign(start=seen.start, end=seen.end))
+    made = hospital(habits=("ehr",))
     shuffled = {name: rows.sample(frac=1, random_state=0) for name, rows in demo.as_omop(made).items()}
     for name in ("visit_occurrence", "condition_occurrence"):
         shuffled[name]["visit_occurrence_id"] *= -7
@@ -98,7 +109,7 @@ def on_duckdb():
 def test_every_engine_gives_the_same_risks(dsn, cli, on_duckdb):
     with omop_gram.connect(dsn) as warehouse:
         load(warehouse, omop())
-    summary = cli("predict-hf", "--dsn", dsn, "--members", 1, "--max-epochs", 2, "--json").json
+    summary = cli("predict-hf", "--dsn", dsn, "--members", 1, "--max-epochs", 2, "--folds", 1, "--json").json
     stored = sql(dsn, "SELECT person_id, risk FROM omop_gram.hf_prediction ORDER BY person_id")
     assert [row["model"] for row in summary["test"]] == ["default", *BASELINES]
     np.testing.assert_allclose(stored, on_duckdb[["person_id", "risk"]], rtol=1e-4)
@@ -156,7 +167,7 @@ def test_snomed_codes_with_a_hundred_ancestors():
     pairs[["min_levels_of_separation", "max_levels_of_separation"]] = 5
     tables["concept_ancestor"] = pd.concat([tables["concept_ancestor"], pairs])
     with opened(tables) as warehouse:
-        omop_gram.predict_hf(warehouse, hierarchy="snomed", members=1, max_epochs=1, save_model="model")
+        omop_gram.predict_hf(warehouse, hierarchy="snomed", members=1, max_epochs=1, folds=1, save_model="model")
     assert np.median(list(map(len, load_model(Path("model")).risk.reader.vocabulary.codes.values()))) > 100
 
 
@@ -190,7 +201,9 @@ def test_too_few_cases_give_a_message_and_no_model(cli, duckdb_dsn, tmp_path):
 @pytest.mark.pitfall(36)
 def test_a_case_control_model_stores_calibrated_risks():
     with opened(omop(2500)) as warehouse:
-        result = omop_gram.predict_hf(warehouse, case_control=True, method="gram+", hierarchy="icd", max_epochs=2)
+        result = omop_gram.predict_hf(
+            warehouse, case_control=True, method="gram+", hierarchy="icd", max_epochs=2, folds=1
+        )
         figures = warehouse.results.read(HF_METRIC).set_index(["model", "subgroup", "metric"]).sort_index()
     matched = figures.loc["gram+", "matched sets", "auroc"]
     assert matched.n_cases / matched.n_entries > 0.1

@@ -9,6 +9,7 @@ from sklearn.linear_model import LogisticRegression
 
 from omop_gram.gram.settings import Settings
 from omop_gram.study.data import splits
+from omop_gram.study.data.follow_up import OUTCOME, FollowUp
 from omop_gram.study.evaluation.accuracy import recalls
 from omop_gram.study.evaluation.curves import curves
 from omop_gram.study.evaluation.metrics import Scored, evaluate, verdict
@@ -39,6 +40,12 @@ def test_net_benefit():
     assert scored.net_benefit(np.ones(5), 0.2) == pytest.approx((2 - 2 * 0.25) / 5)
 
 
+def test_figures_at_a_threshold():
+    scored = Scored(np.array([0.9, 0.5, 0.3, 0.2, 0.1]), np.array([1, 0, 0, 1, 1]), threshold=0.4)
+    figures = (scored.sensitivity, scored.specificity, scored.ppv, scored.n_flagged, scored.observed_over_expected)
+    assert [figure(np.ones(5)) for figure in figures] == pytest.approx([1 / 3, 1 / 2, 1 / 2, 2, 3 / 2])
+
+
 def test_intervals_count_people_and_match_the_standard_error():
     ids = np.arange(len(RISKS))
     once = evaluate({"a": RISKS}, LABELS, ids, ("auroc", "brier")).set_index("metric")
@@ -58,7 +65,13 @@ def test_the_verdict_says_when_a_baseline_wins():
 
 
 def test_curves():
-    points = dict(list(curves({"ours": RISKS}, LABELS).query("model == 'ours'").groupby("curve")))
+    points = dict(
+        list(
+            curves({"ours": RISKS}, FollowUp(np.ones(len(RISKS), int), LABELS * OUTCOME), 1)
+            .query("model == 'ours'")
+            .groupby("curve")
+        )
+    )
     roc = points["roc"]
     assert reference.auc(roc.x, roc.y) == pytest.approx(reference.roc_auc_score(LABELS, RISKS), abs=0.002)
     assert points["precision_recall"].y.iloc[-1] == pytest.approx(LABELS.mean())
@@ -80,7 +93,7 @@ def test_the_tuned_ridge_is_the_best_that_scikit_learn_finds():
 
     best = min(10 ** -np.arange(-3, 1, 0.5), key=held_out_loss)
     expected = LogisticRegression(alpha=best, tol=1e-8).fit(features, labels)
-    found = logistic.tuned_ridge(sparse.csr_array(features), labels, folds).weights
+    found = logistic.tuned_ridge(sparse.csr_array(features), labels, np.zeros(2000), folds).weights
     np.testing.assert_allclose(found, [*expected.coef_[0], *expected.intercept_], atol=0.01)
 
 

@@ -44,7 +44,7 @@ def read_histories(records: Records, entries: pd.DataFrame) -> Histories:
     )
     age, sex = (records.ages(entries) - 60) / 20, records.people.sex.to_numpy()[person]
     is_empty = ends == starts
-    last_visit, first_visit = (np.where(is_empty, day, np.append(days, 0)[visit]) for visit in (ends - 1, starts))
+    last_visit, first_visit = (np.where(is_empty, day, np.pad(days, (0, 1))[visit]) for visit in (ends - 1, starts))
     counts = {
         "visits": ends - starts,
         "recent visits": ends - recent,
