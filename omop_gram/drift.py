@@ -1,32 +1,35 @@
 """Finds what has drifted since the last scheduled run, by comparing aggregates."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-KEY = ["subject", "source", "code", "unit"]
+KEY = ["subject", "study", "source", "code", "unit"]
 FIGURES = ["n", "n_aside", "mean", "sd", "p25", "p50", "p75"]
 ENOUGH = 30  # New results, rows or people to judge by.
 
-Finding = tuple[str, str, str, str, str]  # kind, source, code, unit, detail
+Finding = tuple[str, str, str, str, str, str]  # kind, study, source, code, unit, detail
 
 
-def snapshot(labs: pd.DataFrame, coverage: pd.DataFrame, risks: pd.Series) -> pd.DataFrame:
-    """One row for each lab test, one for CCS and one for the risks. `n_aside` counts outliers, or unplaced rows."""
+def snapshot(labs: pd.DataFrame, coverage: pd.DataFrame, risks: Mapping[str, pd.Series]) -> pd.DataFrame:
+    """One row for each lab test, for CCS and for each study's risks. `n_aside` counts outliers, or unplaced rows."""
     parts = [labs.assign(subject="lab", n=labs.n_results, n_aside=labs.n_outliers)]
     if len(coverage):
         outside = coverage.n_rows[~coverage.placement.str.startswith("CCS")].sum()
         parts.append(pd.DataFrame([{"subject": "ccs", "n": coverage.n_rows.sum(), "n_aside": outside}]))
-    if len(risks) >= ENOUGH:
-        figures = [len(risks), 0, risks.mean(), risks.std(), *risks.quantile([0.25, 0.5, 0.75])]
-        parts.append(pd.DataFrame([{"subject": "risk", **dict(zip(FIGURES, figures, strict=True))}]))
+    for study, its in risks.items():
+        if len(its) >= ENOUGH:
+            figures = [len(its), 0, its.mean(), its.std(), *its.quantile([0.25, 0.5, 0.75])]
+            parts.append(pd.DataFrame([figures], columns=FIGURES).assign(subject="risk", study=study))
     return pd.concat(parts).reindex(columns=KEY + FIGURES).fillna(dict.fromkeys(KEY, "")).reset_index(drop=True)
 
 
 def compare(before: pd.DataFrame, now: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The findings, and the next baseline. A few new results a night add up until they are enough to judge."""
+    is_of_first_release = (before.subject == "risk") & (before.study == "")  # which had one study
+    before = before.assign(study=before.study.mask(is_of_first_release, "hf"))
     pairs = now.merge(before, how="left", on=KEY, suffixes=("", "_was"))
     has_labs = (before.subject == "lab").any()
     known_codes = set(zip(before.source, before.code, strict=True))
@@ -40,8 +43,9 @@ def compare(before: pd.DataFrame, now: pd.DataFrame) -> tuple[pd.DataFrame, pd.D
             found = [("new unit" if (row.source, row.code) in known_codes else "new code", "")]
         else:
             found = []
-        findings += [(kind, row.source, row.code, row.unit, detail) for kind, detail in found]
-    baseline = pd.concat([now[~waits], before.merge(now.loc[waits, KEY]), before[~before.subject.isin(now.subject)]])
+        findings += [(kind, row.study, row.source, row.code, row.unit, detail) for kind, detail in found]
+    is_absent = ~(before.subject + before.study).isin(now.subject + now.study)
+    baseline = pd.concat([now[~waits], before.merge(now.loc[waits, KEY]), before[is_absent]])
     return pd.DataFrame(sorted(findings), columns=["kind", *KEY[1:], "detail"]), baseline
 
 

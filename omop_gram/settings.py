@@ -12,7 +12,7 @@ from omop_gram.encoding import decode
 from omop_gram.errors import InputError
 
 FILE = Path("omop-gram.toml")
-RUN_STAGES = ("replay", "extract", "map-labs", "predict-hf", "report")
+RUN_STAGES = ("replay", "extract", "map-labs", "predict-hf", "predict", "report")
 # results: writes only our tables. cdm: also writes the warehouse's. create: may also make a new database file.
 Access = Literal["read", "results", "cdm", "create"]
 

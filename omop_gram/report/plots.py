@@ -17,7 +17,7 @@ from omop_gram.report import small_cells
 
 _GUIDE: dict[str, Any] = {"color": "#9aa4b2", "linestyle": ":", "linewidth": 1}
 _STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": "cycler(color=['#1d5fc4', '#e08a00', '#2a9d6a', '#8e5bbf'])",
+    "axes.prop_cycle": "cycler(color=['#1d5fc4', '#e08a00', '#2a9d6a', '#8e5bbf', '#c4461d'])",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "font.size": 9,
@@ -72,9 +72,11 @@ def precision_recall(axes: Axes, points: pd.DataFrame) -> None:
 def calibration(axes: Axes, points: pd.DataFrame) -> None:
     for model, bins in points.groupby("model", sort=False):
         groups = np.array(small_cells.merged(bins.n_cases, bins.n_entries - bins.n_cases))
-        sums = bins.assign(expected=bins.x * bins.n_entries)[["expected", "n_cases", "n_entries"]].groupby(groups).sum()
-        observed = sums.n_cases / sums.n_entries
-        error = 1.96 * np.sqrt(observed * (1 - observed) / sums.n_entries)
+        # `y` allows for censoring, which the plain counts do not.
+        sums = bins.assign(expected=bins.x * bins.n_entries, observed=bins.y * bins.n_entries)
+        sums = sums[["expected", "observed", "n_cases", "n_entries"]].groupby(groups).sum()
+        observed = sums.observed / sums.n_entries
+        error = 1.96 * observed * np.sqrt((1 - observed) / sums.n_cases)
         axes.errorbar(
             sums.expected / sums.n_entries, observed, error, fmt="o-", ms=3, lw=1.2, elinewidth=0.6, label=model
         )

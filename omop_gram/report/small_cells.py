@@ -17,6 +17,18 @@ def is_large(groups: pd.DataFrame) -> pd.Series:
     return (groups.n_cases >= FEWEST_PATIENTS) & (groups.n_people - groups.n_cases >= FEWEST_PATIENTS)
 
 
+def rounded_share(part: pd.Series, whole: pd.Series) -> pd.Series:
+    """Of the rounded counts. A small group's exact shares would give its exact counts, and so those that are hidden."""
+    return part.round(-1) / whole.round(-1)
+
+
+def is_safe_table(flagged_cases: pd.Series, flagged: pd.Series, cases: pd.Series, total: pd.Series) -> pd.Series:
+    """Whether all four cells of flagged against cases are large. Sensitivity and PPV give each of them away."""
+    missed, false_alarms = cases - flagged_cases, flagged - flagged_cases
+    cells = pd.concat([flagged_cases, missed, false_alarms, total - cases - false_alarms], axis="columns")
+    return (cells.round() >= FEWEST_PATIENTS).all(axis="columns")
+
+
 def merged(*counts: pd.Series) -> list[int]:
     """Numbers neighbouring bins alike until each of the counts is large enough. Empty if even all together are not."""
     groups, number, sums = [], 0, [0] * len(counts)

@@ -6,10 +6,12 @@ from typing import Any
 import pandas as pd
 
 from omop_gram.errors import InputError
+from omop_gram.study.data.observation import PERIODS_DESCRIBED, RISK_CONDITIONS
 from omop_gram.warehouse import Warehouse, diagnoses, lab_results, tables
 from omop_gram.warehouse.diagnoses import Diagnoses
 from omop_gram.warehouse.results import RUN
 from omop_gram.warehouse.schemas import columns
+from omop_gram.warehouse.studies.periods import read_period_kind
 
 # The tables that we read, and what is lost without each.
 _WITHOUT = {
@@ -18,7 +20,7 @@ _WITHOUT = {
         "condition_occurrence": "no diagnoses or predictions",
         "measurement": "no lab aggregates",
         "visit_occurrence": "diagnoses are grouped by date",
-        "observation_period": "observation runs from the first to the last visit",
+        "observation_period": "leaving is unknown, so everyone is followed to the end of the data",
         "death": "nobody counts as dead",
         "observation": "its ICD codes are missed",
         "procedure_occurrence": "its ICD codes are missed",
@@ -83,9 +85,22 @@ def check(warehouse: Warehouse) -> Checked:
         "map-labs": labs + ([] if has_loinc else ["LOINC: load Athena's vocabulary, or pass --loinc"]),
         "map-labs apply": _lacks_to_write_back(warehouse) + lacking(),
         "predict-hf": visits,
+        "predict": visits,
     }
+    if _has_diagnoses(warehouse):
+        facts |= _observation(warehouse)
     commands = [{"command": name, "ready": not missing, "lacks": "; ".join(missing)} for name, missing in lacks.items()]
     return Checked(facts, listed, _coverage(warehouse, rows), pd.DataFrame(commands))
+
+
+def _has_diagnoses(warehouse: Warehouse) -> bool:
+    return not any(warehouse.lacks(*needed) for needed in diagnoses.NEEDS[warehouse.layout])
+
+
+def _observation(warehouse: Warehouse) -> dict[str, str]:
+    kind = read_period_kind(warehouse)
+    meaning = "A risk will be the chance that the outcome is recorded within the horizon, before death"
+    return {"periods": kind, "observation": PERIODS_DESCRIBED[kind], "meaning": f"{meaning}{RISK_CONDITIONS[kind]}."}
 
 
 def _rows(warehouse: Warehouse, table: str) -> int | None:
@@ -131,7 +146,7 @@ def _coverage(warehouse: Warehouse, rows: dict[str, int | None]) -> dict[str, fl
     shares = {}
     if rows.get("measurement"):
         shares["measurements_mapped"] = warehouse.count("omop/mapped_measurement_count") / (rows["measurement"] or 1)
-    if not any(warehouse.lacks(*needed) for needed in diagnoses.NEEDS[warehouse.layout]):
+    if _has_diagnoses(warehouse):
         terms = Diagnoses(warehouse).terms
         terms = terms[terms.code.notna() | terms.source_table.isin(["condition_occurrence", "observation_fact"])]
         kinds = terms.vocabulary_id.fillna(terms.code.notna().map({True: "either_ICD", False: "unread"}))

@@ -1,15 +1,17 @@
 """Deletes old runs' predictions, drift findings and records."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 
 from omop_gram.errors import InputError
-from omop_gram.warehouse import Warehouse
+from omop_gram.warehouse import ResultTable, Warehouse
 from omop_gram.warehouse.drift_tables import DRIFT
-from omop_gram.warehouse.prediction_tables import HF_PREDICTION
+from omop_gram.warehouse.prediction_tables import HF_MODEL, HF_PREDICTION, of_study
 from omop_gram.warehouse.results import RUN
+from omop_gram.warehouse.studies.register import study_names
 
 # The records of other commands say how the warehouse, the ledger or the current results came about.
 _ROUTINE = ["run", "report", "prune", "extract", "build-ccs"]
@@ -24,18 +26,26 @@ class Pruned:
 
 
 def prune(warehouse: Warehouse, keep_runs: int) -> Pruned:
-    """Keeps the last `keep_runs` of each command, and the predictions of as many runs. The ledger is never pruned."""
+    """Keeps the last `keep_runs` of each command, and as many runs' predictions of each study, and the ledger."""
     if keep_runs < 1:
         raise InputError("--keep-runs must be at least 1.")
     results = warehouse.results
     with results.run("prune") as run:
         runs = results.read(RUN).sort_values("run_id", ascending=False)
-        has_scored = (runs.status == "done") & runs.row_counts.str.contains(f'"{HF_PREDICTION.name}"')
+        studies = study_names(results)
+        predictions = [of_study(HF_PREDICTION, name) for name in studies]
+        has_scored = (runs.status == "done") & _wrote(runs, predictions)
+        has_trained = _wrote(runs, [of_study(HF_MODEL, name) for name in studies])
+        # Each study has a command of its own, so one that is scored nightly does not push out another's runs.
         is_old = runs.groupby([runs.command, runs.status, has_scored]).cumcount() >= keep_runs
-        has_trained = runs.row_counts.str.contains('"hf_model"')
         is_routine = runs.command.isin(_ROUTINE) | has_scored & ~has_trained | (runs.status == "failed")
-        gone = {HF_PREDICTION: runs[is_old & has_scored], DRIFT: runs[is_old], RUN: runs[is_old & is_routine]}
+        gone = {table: runs[is_old & has_scored & _wrote(runs, [table])] for table in predictions}
+        gone |= {DRIFT: runs[is_old], RUN: runs[is_old & is_routine]}
         for table, its_runs in gone.items():
             if len(its_runs) and results.exists(table):
                 run.replace(table, table.schema.empty_table(), run_id=its_runs.run_id.tolist())
     return Pruned(runs[is_old & (has_scored | is_routine)])
+
+
+def _wrote(runs: pd.DataFrame, tables: Sequence[ResultTable]) -> pd.Series:
+    return runs.row_counts.map(lambda counts: any(f'"{table.name}"' in counts for table in tables))

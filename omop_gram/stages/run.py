@@ -2,9 +2,9 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,31 +12,33 @@ import pandas as pd
 
 import omop_gram
 from omop_gram import drift
-from omop_gram.errors import InputError
+from omop_gram.errors import InputError, OmopGramError, UnreachableError
 from omop_gram.files.protection import refuse_overwriting
 from omop_gram.settings import RUN_STAGES, refuse_unknown
-from omop_gram.stages import run_inputs
-from omop_gram.stages.build_ccs import NoHierarchyError, refresh_hierarchy
+from omop_gram.stages import run_inputs, run_studies
+from omop_gram.stages.build_ccs import refresh_hierarchy
 from omop_gram.stages.extract import available_parts, ensure_labs, ensure_panels, store_dictionary
-from omop_gram.stages.write_report import DEFAULT_FILE, last_predictions
-from omop_gram.study.models.saved_model import holds_model, load_model
-from omop_gram.warehouse import ResultTable, Warehouse, freshness, source_sizes
+from omop_gram.stages.run_inputs import DONE, UNCHANGED, Options
+from omop_gram.stages.run_studies import ScheduledStudy
+from omop_gram.stages.write_report import DEFAULT_FILE
+from omop_gram.study.definition import HF
+from omop_gram.study.models.saved_model import holds_model
+from omop_gram.warehouse import Warehouse, freshness, source_sizes
 from omop_gram.warehouse.drift_tables import DRIFT, DRIFT_BASELINE
 from omop_gram.warehouse.loinc import LAB_CANDIDATE
-from omop_gram.warehouse.prediction_tables import HF_PREDICTION
-from omop_gram.warehouse.results import RUN
 from omop_gram.warehouse.staged import CODE_COVERAGE, LAB_AGGREGATE
+from omop_gram.warehouse.studies.latest import last_predictions
+from omop_gram.warehouse.studies.register import study_names
 
 log = logging.getLogger(__name__)
 
-DONE, UNCHANGED = "done", "unchanged"
-Options = Mapping[str, Any]
 _LAB_OUTPUTS = ("candidates", "review", "page")
 _SOURCES = {
     "replay": ["terminology"],
     "extract": ["terminology", "labs", "visits"],
     "map-labs": ["terminology", "labs"],
     "predict-hf": ["terminology", "visits"],
+    "predict": ["terminology", "visits"],
     "report": ["terminology", "labs", "visits"],
 }
 
@@ -63,67 +65,105 @@ def run(
     map_labs: Mapping[str, Any] = {},
     predict_hf: Mapping[str, Any] = {},
     report: Mapping[str, Any] = {},
+    studies: Mapping[str, Mapping[str, Any]] = {},
 ) -> Ran:
-    """Runs the named `stages`, or all that apply. The last four hold options for the functions of those names.
+    """Runs the named `stages`, or all that apply. A study that fails raises only after the rest has run.
 
-    If a source has shrunk suspiciously since the last run, it publishes nothing, unless `accept_shrinkage`.
+    Args:
+        model: The folder of the study hf's model.
+        accept_shrinkage: Without it, nothing is published if a source has shrunk suspiciously since the last run.
+        extract, map_labs, predict_hf, report: Options for the functions of those names.
+        studies: The options of `predict` for each study, by its name. Beside them, hf takes part if it has a model.
+
+    Example:
+        run(warehouse, retrain=True, studies={"hf": {}, "stroke": {"outcome_cohort": 2}}).stages
     """
     refuse_unknown(stages, RUN_STAGES, "the stages of run")
-    if retrain and stages and "predict-hf" not in stages:
-        raise InputError("--retrain needs predict-hf among the stages.")
-    folder = Path(model or predict_hf.get("model") or predict_hf.get("save_model") or "model")
+    if retrain and stages and not {"predict", "predict-hf"} & set(stages):
+        raise InputError("--retrain needs predict or predict-hf among the stages.")
+    hf, *others = run_studies.scheduled(studies, predict_hf, model)
     inputs = [
         extract.get("dictionary"),
         *map(map_labs.get, ("codes", "loinc", "fitted")),
         *map_labs.get("reference", ()),
+        *(path for each in (hf, *others) for path in (each.folder, each.study.reporting.baseline_score)),
     ]
-    refuse_overwriting([*inputs, folder], [*map(map_labs.get, _LAB_OUTPUTS), report.get("out")])
+    refuse_overwriting(inputs, [*map(map_labs.get, _LAB_OUTPUTS), report.get("out")])
     results, parts = warehouse.results, available_parts(warehouse)
-    wanted = list(stages) or _applicable(parts, can_score=retrain or bool(model) or holds_model(folder))
+    wanted = list(stages) or _applicable(parts)
+    has_hf = HF in studies or not others or model or holds_model(hf.folder)
+    chosen = [hf] if "predict-hf" in wanted or ("predict" in wanted and has_hf) else []
+    chosen += others if "predict" in wanted else []
+    if not stages and not retrain:
+        chosen = run_studies.with_models(chosen)
     steps: dict[str, Callable[[], str]] = {
         "replay": lambda: DONE if omop_gram.replay_mappings(warehouse).changed else UNCHANGED,
         "extract": lambda: _extract(warehouse, parts, extract),
         "map-labs": lambda: _map_labs(warehouse, map_labs, is_named=bool(stages)),
-        "predict-hf": lambda: (_retrain if retrain else _score)(warehouse, folder, predict_hf),
     }
     with results.run("run") as job:
         guard = source_sizes.start_guarding(warehouse, accepting=accept_shrinkage)
         # A stage that no longer applies, because its table is gone, has its sources checked too.
         sources = [part for stage in stages or RUN_STAGES for part in _SOURCES[stage]]
-        guard.check(sources, _cohort_sizes(warehouse, predict_hf) if "predict-hf" in wanted else {})
-        outcomes, unscored = [], None
-        try:
-            for name in (name for name in steps if name in wanted):
-                outcomes.append(_timed(warehouse, name, steps[name]))
-        except NoHierarchyError as error:
-            unscored = error  # Scoring is the last step, and the drift and report of the labs can do without it.
+        guard.check(sources, {name: size for each in chosen for name, size in each.cohort_sizes(warehouse).items()})
+        outcomes = [_timed(warehouse, name, step) for name, step in steps.items() if name in wanted]
+        predicted, failures = _predict(warehouse, chosen, retrain=retrain)
+        outcomes += predicted
         guard.keep()
-        now = drift.snapshot(results.read(LAB_AGGREGATE), results.read(CODE_COVERAGE), last_predictions(warehouse).risk)
-        findings, baseline = drift.compare(results.read(DRIFT_BASELINE), now)
-        for kind, count in findings.kind.value_counts().items():
-            log.warning("Drift: %s (%d).", kind, count)
-        # Both wait for the end of the job, so that one which is killed leaves its findings to the next.
+        findings, baseline = _drift(warehouse)
+        # Both wait for the end of the job, so that one which fails or is killed leaves its findings to the next.
         job.append(DRIFT, findings)
         job.replace(DRIFT_BASELINE, baseline)
         if "report" in wanted:
             outcomes.append(_timed(warehouse, "report", lambda: _report(warehouse, report, findings)))
         if keep_runs:
             omop_gram.prune(warehouse, keep_runs)
-        if unscored:
-            raise NoHierarchyError(f"Nobody was scored, though the other stages ran. {unscored}")
+        if failures:
+            raise _as_one(failures)
     return Ran(job.id, pd.DataFrame(outcomes), findings)
 
 
-def _applicable(parts: Sequence[str], *, can_score: bool) -> list[str]:
-    if "visits" in parts and not can_score:
-        log.warning("Nobody is scored: there is no model yet. Train one with `omop-gram run --retrain`.")
-    applies = {"map-labs": "labs" in parts, "predict-hf": "visits" in parts and can_score}
+def _applicable(parts: Sequence[str]) -> list[str]:
+    applies = {"map-labs": "labs" in parts, "predict-hf": False, "predict": "visits" in parts}  # hf is a study too.
     return [stage for stage in RUN_STAGES if applies.get(stage, True)]
 
 
-def _cohort_sizes(warehouse: Warehouse, options: Options) -> dict[str, int]:
-    ids = [options[name] for name in ("target_cohort", "outcome_cohort") if options.get(name) is not None]
-    return source_sizes.cohort_sizes(warehouse, ids, options.get("cohort_table") or "cohort")
+def _predict(
+    warehouse: Warehouse, studies: Sequence[ScheduledStudy], *, retrain: bool
+) -> tuple[list[dict[str, object]], dict[str, Exception]]:
+    """The outcomes, and the failures by study. Only a lost or half-loaded warehouse stops the other studies."""
+    outcomes, failures = [], {}
+    for each in studies:
+        try:
+            outcomes.append(_timed(warehouse, each.stage, partial(each.retrain if retrain else each.score, warehouse)))
+        except UnreachableError, source_sizes.ShrunkError:
+            raise
+        except Exception as error:
+            # A library's message may quote a patient's row.
+            log.warning(
+                "%s failed: %s", each.stage, error if isinstance(error, OmopGramError) else type(error).__name__
+            )
+            failures[each.study.name] = error
+    return outcomes, failures
+
+
+def _as_one(failures: Mapping[str, Exception]) -> Exception:
+    """A fault of ours comes first and as it is, with its traceback."""
+    if faults := [error for error in failures.values() if not isinstance(error, OmopGramError)]:
+        return faults[0]
+    kind = InputError if all(isinstance(error, InputError) for error in failures.values()) else OmopGramError
+    causes = (f"Nobody was scored in the study {name}. {error}" for name, error in failures.items())
+    return kind("\n".join([*causes, "The other stages ran."]))
+
+
+def _drift(warehouse: Warehouse) -> tuple[pd.DataFrame, pd.DataFrame]:
+    results = warehouse.results
+    risks = {name: last_predictions(results, name).risk for name in study_names(results)}
+    now = drift.snapshot(results.read(LAB_AGGREGATE), results.read(CODE_COVERAGE), risks)
+    findings, baseline = drift.compare(results.read(DRIFT_BASELINE), now)
+    for (kind, study), count in findings.value_counts(["kind", "study"]).items():
+        log.warning("Drift: %s%s (%d).", kind, study and f" in the study {study}", count)
+    return findings, baseline
 
 
 def _timed(warehouse: Warehouse, name: str, step: Callable[[], str]) -> dict[str, object]:
@@ -152,63 +192,19 @@ def _map_labs(warehouse: Warehouse, options: Options, *, is_named: bool) -> str:
         return "skipped: there is no LOINC"
     inputs = run_inputs.of_mapping(warehouse, vocabulary, options)
     is_written = all(Path(options[name]).exists() for name in _LAB_OUTPUTS if options.get(name))
-    if is_written and _is_fresh(warehouse, "map-labs", inputs, LAB_CANDIDATE) and _stands(warehouse, "map-labs"):
+    if is_written and run_inputs.stands(warehouse, "map-labs", inputs, LAB_CANDIDATE):
         return UNCHANGED
-    with _apart(warehouse, {"map-labs": inputs}):
+    with run_inputs.recorded_apart(warehouse, {"map-labs": inputs}):
         omop_gram.map_labs(warehouse, **options)
     return DONE
-
-
-def _score(warehouse: Warehouse, folder: Path, options: Options) -> str:
-    if not holds_model(folder):
-        raise InputError(f"There is no model in {folder} to score with. Train one with `omop-gram run --retrain`.")
-    current = load_model(folder)
-    inputs = run_inputs.of_scoring(warehouse, current.origin.hierarchy, options)
-    is_by_current = set(last_predictions(warehouse).model_id) == {current.id}
-    if is_by_current and _is_fresh(warehouse, "predict-hf", inputs, HF_PREDICTION) and _stands(warehouse, "predict-hf"):
-        return UNCHANGED
-    with _apart(warehouse, {"predict-hf": inputs}):
-        omop_gram.predict_hf(warehouse, model=folder, **run_inputs.scoring_options(options))
-    return DONE
-
-
-def _retrain(warehouse: Warehouse, folder: Path, options: Options) -> str:
-    scoring = run_inputs.of_scoring(warehouse, options.get("hierarchy", "ccs"), options)
-    inputs = freshness.fingerprint(scoring, sorted(options.items()), folder)
-    if holds_model(folder) and _is_fresh(warehouse, "training", inputs):
-        return _score(warehouse, folder, options)
-    checkpoints = options.get("checkpoints") or folder.with_name(f"{folder.name}.checkpoints")
-    saving = {"model": None, "save_model": folder, "keep_better": True, "checkpoints": checkpoints}
-    with _apart(warehouse, {"training": inputs, "predict-hf": scoring}):
-        predicted = omop_gram.predict_hf(warehouse, **{**options, **saving})
-    return "retrained" if predicted.replaced else "retrained; the current model tested better and stays"
 
 
 def _report(warehouse: Warehouse, options: Options, findings: pd.DataFrame) -> str:
     path = Path(options.get("out") or DEFAULT_FILE)
     inputs = freshness.fingerprint(run_inputs.of_report(warehouse), freshness.frame_checksum(findings), path)
-    if path.exists() and _is_fresh(warehouse, "report", inputs):
+    if path.exists() and freshness.is_fresh(warehouse.results, "report", inputs):
         return UNCHANGED
     with warehouse.results.run("report") as writing:
         omop_gram.write_report(warehouse, path, drift=findings)
         freshness.record(writing, "report", inputs)
     return DONE
-
-
-@contextmanager
-def _apart(warehouse: Warehouse, fingerprints: Mapping[str, str]) -> Iterator[None]:
-    """The stage is a run of its own, so its rows belong to a finished run even if the job then fails."""
-    with warehouse.results.apart() as along:
-        for name, inputs in fingerprints.items():
-            freshness.record(along, name, inputs)
-        yield
-
-
-def _is_fresh(warehouse: Warehouse, name: str, inputs: str, *outputs: ResultTable) -> bool:
-    return freshness.is_fresh(warehouse.results, name, inputs, *outputs)
-
-
-def _stands(warehouse: Warehouse, command: str) -> bool:
-    """Whether nobody has run the command by hand since the job did, perhaps with other options."""
-    last = warehouse.results.read(RUN, command=command, status="done").run_id.max()
-    return warehouse.results.read(freshness.STAGE_INPUT, stage=command).run_id.tolist() == [last]

@@ -1,7 +1,8 @@
 """Fingerprints of all that a scheduled stage reads. Where one is as recorded, the stage would repeat itself."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,18 +13,31 @@ from omop_gram.hierarchy.placing import Kind
 from omop_gram.labs.catalogue import Vocabulary
 from omop_gram.stages.build_ccs import ensure_hierarchy
 from omop_gram.stages.extract import ensure_panels
-from omop_gram.study.definition import Cohorts, Study
-from omop_gram.warehouse import Warehouse, freshness, ledger, loinc
+from omop_gram.study.definition import Study
+from omop_gram.warehouse import ResultTable, Warehouse, freshness, ledger, loinc
 from omop_gram.warehouse.results import RUN
 from omop_gram.warehouse.staged import LAB_AGGREGATE
 from omop_gram.warehouse.studies.reading import read_source
 
-_COHORTS = {
-    "target_cohort": "target",
-    "outcome_cohort": "outcome",
-    "patient_set": "patient_set",
-    "cohort_table": "table",
-}
+DONE, UNCHANGED = "done", "unchanged"
+type Options = Mapping[str, Any]
+
+
+def stands(warehouse: Warehouse, command: str, inputs: str, output: ResultTable) -> bool:
+    """Whether the job ran the command on these inputs, and nobody has run it by hand since, with other options."""
+    results = warehouse.results
+    last = results.read(RUN, command=command, status="done").run_id.max()
+    is_the_jobs = results.read(freshness.STAGE_INPUT, stage=command).run_id.tolist() == [last]
+    return is_the_jobs and freshness.is_fresh(results, command, inputs, output)
+
+
+@contextmanager
+def recorded_apart(warehouse: Warehouse, fingerprints: Mapping[str, str]) -> Iterator[None]:
+    """The stage is a run of its own, so its rows belong to a finished run even if the job then fails."""
+    with warehouse.results.apart() as along:
+        for name, inputs in fingerprints.items():
+            freshness.record(along, name, inputs)
+        yield
 
 
 def extracted(warehouse: Warehouse) -> str:
@@ -36,7 +50,7 @@ def vocabulary_of(warehouse: Warehouse) -> Vocabulary:
     return loinc.read_ontology(warehouse) if vocabulary.concepts.empty else vocabulary
 
 
-def of_mapping(warehouse: Warehouse, vocabulary: Vocabulary, options: Mapping[str, Any]) -> str:
+def of_mapping(warehouse: Warehouse, vocabulary: Vocabulary, options: Options) -> str:
     if not options.get("codes"):
         ensure_panels(warehouse)
     fitted = sorted(Path(options["fitted"]).glob("*.*")) if options.get("fitted") else []
@@ -52,21 +66,17 @@ def of_mapping(warehouse: Warehouse, vocabulary: Vocabulary, options: Mapping[st
     )
 
 
-def scoring_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of `predict_hf` that a saved model does not settle."""
-    return {
-        name: options[name]
-        for name in (*_COHORTS, "explain", "high_risk_cohort", "threshold", "as_of", "periods", "min_age", "max_age")
-        if name in options
-    }
-
-
-def of_scoring(warehouse: Warehouse, hierarchy: Kind, options: Mapping[str, Any]) -> str:
-    chosen = Cohorts(**{field: options[name] for name, field in _COHORTS.items() if name in options})
-    source = read_source(warehouse, ensure_hierarchy(warehouse, hierarchy), Study(cohorts=chosen))
+def of_scoring(warehouse: Warehouse, hierarchy: Kind, study: Study, options: Options) -> str:
+    source = read_source(warehouse, ensure_hierarchy(warehouse, hierarchy), study)
     members = None if source.members is None else pd.DataFrame(source.members)
     tables = source.ancestors, source.heart_failure, source.outcomes, source.cohort, members
-    return _of(freshness.recorded(warehouse.results, "visits"), *tables, scoring_options(options))
+    meanings = [sorted(each.items()) for each in (source.meanings.equivalents, source.meanings.names)]
+    return _of(freshness.recorded(warehouse.results, "visits"), *tables, meanings, source.period_kind, options)
+
+
+def of_training(scoring: str, study: Study, folder: Path) -> str:
+    own_score = study.reporting.baseline_score
+    return _of(scoring, study, folder, own_score and _content(Path(own_score)))
 
 
 def of_report(warehouse: Warehouse) -> str:

@@ -11,15 +11,19 @@ from omop_gram import demo
 from omop_gram.files.protection import refuse_overwriting
 from omop_gram.progress import step
 from omop_gram.report.overview_page import Overview, write_overview
+from omop_gram.report.study_section import StudyTables
 from omop_gram.stages.build_ccs import refresh_hierarchy
 from omop_gram.stages.extract import available_parts
 from omop_gram.stages.lab_inputs import local_codes
-from omop_gram.warehouse import Warehouse
+from omop_gram.study.definition import HF
+from omop_gram.warehouse import Results, ResultTable, Warehouse
 from omop_gram.warehouse import prediction_tables as model
 from omop_gram.warehouse.drift_tables import DRIFT
 from omop_gram.warehouse.loinc import LAB_CANDIDATE
 from omop_gram.warehouse.results import RUN, now
 from omop_gram.warehouse.staged import CODE_COVERAGE, LAB_AGGREGATE
+from omop_gram.warehouse.studies.latest import at_main_horizon, last_predictions
+from omop_gram.warehouse.studies.register import study_names
 
 DEFAULT_FILE = Path("omop-gram-report.html")
 
@@ -51,14 +55,7 @@ def write_report(warehouse: Warehouse, out: str | Path | None = None, *, drift: 
             else LAB_AGGREGATE.schema.empty_table().to_pandas(),
             coverage=results.read(CODE_COVERAGE),
             drift=_last_drift(warehouse) if drift is None else drift,
-            card=results.read(model.HF_MODEL),
-            attrition=results.read(model.HF_ATTRITION),
-            metrics=results.read(model.HF_METRIC),
-            curves=results.read(model.HF_CURVE),
-            learning=results.read(model.HF_LEARNING_CURVE),
-            embedding=results.read(model.CODE_EMBEDDING),
-            attention=results.read(model.CODE_ATTENTION),
-            risks=last_predictions(warehouse).risk,
+            studies={name: read_study(results, name) for name in sorted(study_names(results), key=lambda it: it != HF)},
             comparison=results.read(model.MODEL_COMPARISON),
         )
         with step("Drawing the report"):
@@ -66,9 +63,34 @@ def write_report(warehouse: Warehouse, out: str | Path | None = None, *, drift: 
     return Reported(path, overview)
 
 
-def last_predictions(warehouse: Warehouse) -> pd.DataFrame:
-    scored = warehouse.results.read(model.HF_ATTRITION, population="scored")
-    return warehouse.results.read(model.HF_PREDICTION, run_id=set(scored.run_id.tolist()))
+def read_study(results: Results, name: str) -> StudyTables:
+    def read(table: ResultTable) -> pd.DataFrame:
+        return results.read(model.of_study(table, name))
+
+    register, card, predictions = (
+        results.read(model.STUDY, study=name),
+        read(model.HF_MODEL),
+        last_predictions(results, name),
+    )
+    metrics = read(model.HF_METRIC).assign(model_id=next(iter(card.value[card.item == "model_id"]), None))
+    main = at_main_horizon(metrics, register)
+    return StudyTables(
+        register=register,
+        finished=results.read(RUN).set_index("run_id").finished_at,
+        card=card.sort_values("position"),
+        attrition=read(model.HF_ATTRITION),
+        participants=read(model.HF_PARTICIPANT),
+        metrics=main,
+        other_horizons=metrics.drop(main.index),
+        backtest=read(model.HF_BACKTEST),
+        curves=read(model.HF_CURVE),
+        learning=read(model.HF_LEARNING_CURVE),
+        embedding=read(model.CODE_EMBEDDING),
+        attention=read(model.CODE_ATTENTION),
+        risks=predictions[["run_id", "model_id", "horizon_days", "risk"]],
+        validation_cards=read(model.HF_VALIDATION_MODEL),
+        validation_metrics=at_main_horizon(read(model.HF_VALIDATION_METRIC), register),
+    )
 
 
 def _labs(warehouse: Warehouse) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import pandas as pd
 
 import omop_gram
 from omop_gram import demo
+from tests.study.hospitals import QUICK
 from tests.support import sql
 
 SETTINGS = """
@@ -17,6 +18,7 @@ review = "review.csv"
 [predict-hf]
 members = 1
 max-epochs = 2
+folds = 1
 """
 APPROVED = "sourceCode,sourceName,mappingStatus,conceptId\nNA,Sodium,APPROVED,1000000\n"
 
@@ -29,7 +31,7 @@ def set_up(dsn, folder):
         Path("omop-gram.toml").write_text(SETTINGS)
         Path("approved.csv").write_text(APPROVED)
         omop_gram.apply_mappings(warehouse, "approved.csv")
-        options = {"map_labs": {"review": Path("review.csv")}, "predict_hf": {"members": 1, "max_epochs": 2}}
+        options = {"map_labs": {"review": Path("review.csv")}, "predict_hf": QUICK}
         omop_gram.run(warehouse, retrain=True, **options)
 
 

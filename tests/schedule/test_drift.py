@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from omop_gram import drift
 
-NO_COVERAGE, NO_RISKS = pd.DataFrame(), pd.Series(dtype=float)
+NO_COVERAGE, NO_RISKS = pd.DataFrame(), {}
 
 
 def figures(values):
@@ -31,3 +31,23 @@ def test_a_small_nightly_shift_under_years_of_results_shows_once_it_adds_up():
         findings, baseline = drift.compare(baseline, figures(values))
         nights.append(findings.kind.tolist())
     assert nights == [[], [], ["shifted values"]]
+
+
+def risks(**means):
+    """A snapshot of studies whose risks have these means."""
+    no_labs = pd.DataFrame(columns=["n_results", "n_outliers"])
+    spread = np.linspace(0.5, 1.5, 500)
+    return drift.snapshot(no_labs, NO_COVERAGE, {name: pd.Series(mean * spread) for name, mean in means.items()})
+
+
+def test_each_study_is_compared_with_its_own_risks_even_after_a_night_without_them():
+    findings, baseline = drift.compare(risks(hf=0.03, stroke=0.2), risks(hf=0.03, falls=0.5))
+    assert findings.empty
+    findings, _ = drift.compare(baseline, risks(hf=0.03, falls=0.5, stroke=0.3))
+    assert findings[["study", "detail"]].to_numpy().tolist() == [["stroke", "The mean risk went from 0.200 to 0.300."]]
+
+
+def test_the_first_releases_baseline_is_of_heart_failure():
+    findings, baseline = drift.compare(risks(hf=0.03).assign(study=""), risks(hf=0.06, stroke=0.2))
+    assert findings.study.tolist() == ["hf"]
+    assert sorted(baseline.study) == ["hf", "stroke"]

@@ -17,7 +17,7 @@ from pathlib import Path
 
 import pytest
 
-import omop_gram.stages.predict_hf
+import omop_gram.stages.predict
 import omop_gram.stages.run  # noqa: F401  Imported once, by the server that runs are forked from.
 from omop_gram.cli import main
 from tests.schedule import site

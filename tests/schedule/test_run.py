@@ -109,7 +109,7 @@ def test_drift_is_reported_once(run, dsn):
 
 def test_a_retrained_model_that_tests_worse_does_not_replace_the_current_one(cli, dsn):
     current = Path("model/model.json").read_text()
-    Path("omop-gram.toml").write_text('[predict-hf]\nmethod = "rnn"\npreset = "paper-hf"\nmax-epochs = 1')
+    Path("omop-gram.toml").write_text('[predict-hf]\nmethod = "rnn"\npreset = "paper-hf"\nmax-epochs = 1\nfolds = 1')
     (stage,) = cli("run", "--retrain", "--stages", "predict-hf", "--json").json["stages"]
     assert "stays" in stage["outcome"]
     assert Path("model/model.json").read_text() == current
