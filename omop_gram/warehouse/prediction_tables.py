@@ -19,7 +19,9 @@ def of_study(table: ResultTable, study: str) -> ResultTable:
 
 _ENTRY = columns(integer="person_id", date="index_date")
 
-STUDY = _of_run("study", columns(text="study outcome model_id cohort_table", integer="outcome_cohort"))
+STUDY = _of_run(
+    "study", columns(text="study outcome meaning model_id cohort_table", integer="outcome_cohort horizon_days")
+)
 
 # These two keep every run.
 HF_PREDICTION = _of_run(
@@ -57,7 +59,8 @@ HF_BACKTEST = _of_run(
     columns(date="index_date", text="subgroup", integer="n_entries n_cases", number="observed expected value low high"),
 )
 HF_PARTICIPANT = _of_run(
-    "hf_participant", columns(text="sample characteristic", integer="position n", number="share median p25 p75")
+    "hf_participant",
+    columns(text="sample characteristic", integer="position n n_people", number="share median p25 p75"),
 )
 HF_TEST_PREDICTION = _of_run(
     "hf_test_prediction",

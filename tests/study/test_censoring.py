@@ -1,12 +1,10 @@
-"""Censoring and competing death, against survival libraries and against risks that are known."""
+"""Censoring and competing death, against statsmodels' survival estimators and against risks that are known."""
 
 import numpy as np
 import pytest
-import torch
 from scipy import sparse, special
+from sklearn.metrics import brier_score_loss, roc_auc_score
 from statsmodels.duration.survfunc import CumIncidenceRight, SurvfuncRight
-from torchsurv.metrics.auc import Auc
-from torchsurv.metrics.brier_score import BrierScore
 
 import omop_gram
 from omop_gram.study.data import splits
@@ -37,23 +35,21 @@ def test_the_observed_risk_is_aalen_and_johansens():
         assert ours == pytest.approx(theirs.cinc[0][theirs.times <= horizon][-1], rel=1e-9)
 
 
-def test_without_deaths_the_metrics_are_the_usual_ones_for_survival():
+def test_without_deaths_it_is_kaplan_and_meiers():
     _, follow_up, risks = drawn(1500, deaths=0)
-    is_case, horizon = follow_up.ending == OUTCOME, torch.tensor([HORIZON + 0.25])
-    scored, once = Scored(risks, follow_up.cases(HORIZON), follow_up.weights(HORIZON)), np.ones(1500)
-    survival = SurvfuncRight(follow_up.days, is_case)
-    assert scored.observed(once) == pytest.approx(1 - survival.surv_prob[survival.surv_times <= HORIZON][-1])
+    theirs = SurvfuncRight(follow_up.days, follow_up.ending == OUTCOME)
+    ours = Scored(risks, follow_up.cases(HORIZON), follow_up.weights(HORIZON)).observed(np.ones(1500))
+    assert ours == pytest.approx(1 - theirs.surv_prob[theirs.surv_times <= HORIZON][-1])
 
-    event, time = torch.tensor(is_case), torch.tensor(follow_up.days + 0.5 * ~is_case)  # A loss ends its day.
-    followed = SurvfuncRight(time.numpy(), ~is_case)
-    weight, at_horizon = (
-        torch.tensor(1 / np.append(1, followed.surv_prob)[np.searchsorted(followed.surv_times, days)].clip(1e-9))
-        for days in (follow_up.days, [HORIZON])
-    )
-    given = {"new_time": horizon, "weight": weight, "weight_new_time": at_horizon}
-    assert scored.auroc(once) == pytest.approx(Auc()(torch.tensor(risks), event, time, **given).item(), abs=1e-4)
-    brier = BrierScore()(torch.tensor(1 - risks)[:, None], event, time, **given)
-    assert scored.brier(once) == pytest.approx(brier.item(), abs=1e-4)
+
+def test_auroc_and_brier_score_are_those_of_inverse_censoring_weights():
+    _, follow_up, risks = drawn(3000)
+    days, is_censored, labels = follow_up.days, follow_up.ending == CENSORED, follow_up.cases(HORIZON)
+    followed = SurvfuncRight(days + 0.5 * is_censored, is_censored)  # A loss comes at the end of its day.
+    chance = np.append(1.0, followed.surv_prob)[np.searchsorted(followed.surv_times, np.minimum(days, HORIZON))]
+    weights, scored = (~is_censored | (days >= HORIZON)) / chance, Scored(risks, labels, follow_up.weights(HORIZON))
+    assert scored.auroc(np.ones(3000)) == pytest.approx(roc_auc_score(labels, risks, sample_weight=weights))
+    assert scored.brier(np.ones(3000)) == pytest.approx(brier_score_loss(labels, risks, sample_weight=weights))
 
 
 @pytest.mark.parametrize("sick_leave", [0, 0.5])

@@ -14,6 +14,11 @@ PERIODS_DESCRIBED = {
     "enrolment": "Periods of enrolment: people are followed until they leave",
     "events": "Periods derived from events, or none: leaving is unknown, so all are followed to the end of the data",
 }
+RISK_CONDITIONS: dict[PeriodKind | None, str] = {  # how the sentence ends that says what a risk is the chance of
+    "enrolment": ", supposing that the person stays enrolled",
+    "events": ", in this warehouse, where someone who has left or died unseen gets no record",
+    None: ", among people who are observed for that long",
+}
 LONGEST_SILENCE = 2 * YEAR  # A date further than this beyond all others is a mistake, or means "still open".
 _TELLING_SHARE = 0.1  # of the periods; in enrolment data, about one in a hundred ends with a visit
 _LEAST_PADDED = 20  # people

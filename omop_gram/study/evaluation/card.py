@@ -4,7 +4,7 @@ import pandas as pd
 
 from omop_gram.privacy import FEWEST_PATIENTS
 from omop_gram.study.data.histories import CONTEXT
-from omop_gram.study.data.observation import PERIODS_DESCRIBED
+from omop_gram.study.data.observation import PERIODS_DESCRIBED, RISK_CONDITIONS
 from omop_gram.study.data.population import CURRENT_DAYS
 from omop_gram.study.data.records import as_dates
 from omop_gram.study.data.source import Source
@@ -28,11 +28,7 @@ def risk_meaning(origin: Origin) -> str:
     )
     verb = "first recorded" if design.lookback_days is None and not signs.is_death else "recorded"
     alive = "" if signs.is_death else ", before death" if design.deaths == "keep" else ", if the person survives them"
-    where = {
-        "enrolment": ", supposing that the person stays enrolled",
-        "events": ", in this warehouse, where someone who has left or died unseen gets no record",
-        None: ", among people who are observed for that long",
-    }[origin.scope.periods]
+    where = RISK_CONDITIONS[origin.scope.periods]
     return f"The risk is the chance that {what} is {verb} in {_window(design)}{alive}{where}."
 
 

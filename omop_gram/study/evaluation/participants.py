@@ -9,7 +9,7 @@ from omop_gram.study.data.follow_up import DEATH, FollowUp
 from omop_gram.study.data.source import Source
 from omop_gram.study.evaluation.tested import subgroups
 
-_COLUMNS = ["sample", "characteristic", "n", "share", "median", "p25", "p75"]
+_COLUMNS = ["sample", "characteristic", "n", "n_people", "share", "median", "p25", "p75"]
 
 
 def participants(source: Source, entries: pd.DataFrame, horizon: int) -> pd.DataFrame:
@@ -24,8 +24,12 @@ def participants(source: Source, entries: pd.DataFrame, horizon: int) -> pd.Data
 
 def _rows(source: Source, entries: pd.DataFrame, horizon: int) -> Iterator[dict[str, object]]:
     records, follow_up = source.records, FollowUp.of(entries)
-    yield {"characteristic": "entries", "n": len(entries)}
-    yield {"characteristic": "people", "n": entries.person.nunique()}
+
+    def counted(name: str, rows: np.ndarray) -> dict[str, object]:
+        return {"characteristic": name, "n": rows.sum(), "n_people": entries.person[rows].nunique()}
+
+    yield (everyone := counted("entries", np.ones(len(entries), bool)))
+    yield everyone | {"characteristic": "people", "n": everyone["n_people"]}
     measures = {
         "age": records.ages(entries),
         "diagnoses on record": records.known(entries.person.to_numpy(), entries.day.to_numpy())[1],
@@ -33,10 +37,10 @@ def _rows(source: Source, entries: pd.DataFrame, horizon: int) -> Iterator[dict[
     }
     for name, values in measures.items():
         quartiles = pd.Series(values).quantile([0.5, 0.25, 0.75]).set_axis(_COLUMNS[-3:])
-        yield {"characteristic": name, "n": np.isfinite(values).sum(), **quartiles}
+        yield counted(name, np.isfinite(values)) | quartiles.to_dict()
     flags = subgroups(source, entries) | {
         "outcome by the horizon": follow_up.cases(horizon),
         "died first": (follow_up.ending == DEATH) & (follow_up.days <= horizon),
         "censored before the horizon": follow_up.lost(horizon),
     }
-    yield from ({"characteristic": name, "n": each.sum(), "share": each.mean()} for name, each in flags.items())
+    yield from (counted(name, each) | {"share": each.mean()} for name, each in flags.items())

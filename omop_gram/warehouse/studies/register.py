@@ -6,6 +6,7 @@ import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.study.definition import HEART_FAILURE, HF, Study
+from omop_gram.study.evaluation.card import risk_meaning
 from omop_gram.study.models.saved_model import Origin, SavedModel
 from omop_gram.warehouse import Results, Run
 from omop_gram.warehouse.prediction_tables import HF_MODEL, HF_PREDICTION, STUDY
@@ -54,6 +55,7 @@ def require_outcome(results: Results, study: Study, origin: Origin, model_id: st
 def register(run: Run, study: Study, outcome: str, model: SavedModel) -> None:
     where = {"study": study.name, "model_id": model.id}
     row = {"outcome": outcome, "outcome_cohort": study.cohorts.outcome, "cohort_table": study.cohorts.table}
+    row |= {"horizon_days": model.origin.design.horizon_days, "meaning": risk_meaning(model.origin)}
     run.replace(STUDY, pd.DataFrame([where | row]), **where)
 
 
