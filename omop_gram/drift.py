@@ -23,7 +23,8 @@ def snapshot(labs: pd.DataFrame, coverage: pd.DataFrame, risks: Mapping[str, pd.
         if len(its) >= ENOUGH:
             figures = [len(its), 0, its.mean(), its.std(), *its.quantile([0.25, 0.5, 0.75])]
             parts.append(pd.DataFrame([figures], columns=FIGURES).assign(subject="risk", study=study))
-    return pd.concat(parts).reindex(columns=KEY + FIGURES).fillna(dict.fromkeys(KEY, "")).reset_index(drop=True)
+    rows = pd.concat(parts, ignore_index=True).reindex(columns=KEY + FIGURES)
+    return rows.astype(dict.fromkeys(KEY, str)).fillna(dict.fromkeys(KEY, ""))
 
 
 def compare(before: pd.DataFrame, now: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

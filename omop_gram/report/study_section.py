@@ -111,10 +111,10 @@ def _backtest(rows: pd.DataFrame) -> pd.DataFrame:
 def _validations(tables: StudyTables) -> pd.DataFrame:
     """The latest, each with its card's items and the figures of the model that it ended with."""
     cards = tables.validation_cards.pivot(index="run_id", columns="item", values="value")
-    cards = cards.reindex(columns=["model_id", "model", "parent", "split", "backtest"]).fillna("")
+    cards = cards.reindex(columns=["model_id", "model", "parent", "split", "backtest"]).astype(str).fillna("")
     cards = cards.tail(VALIDATIONS_LISTED)[::-1].assign(at=lambda rows: tables.finished.reindex(rows.index))
     figures = _figures(tables.validation_metrics.query("subgroup == 'all'"), "run_id", "model")
-    return cards.reset_index().astype({"model": str}).merge(figures, how="left", on=["run_id", "model"])
+    return cards.reset_index().merge(figures, how="left", on=["run_id", "model"])
 
 
 def _participants(rows: pd.DataFrame) -> pd.DataFrame:
@@ -139,7 +139,7 @@ def _cell(row: Any) -> str:
 
 def _charts(tables: StudyTables, ours: str | None) -> dict[str, str]:
     charts: dict[str, str] = {}
-    if is_large(tables.metrics).any():
+    if len(tables.curves) and is_large(tables.metrics).any():
         points = tables.curves.assign(is_baseline=tables.curves.model != ours)
         curves = dict(list(points.sort_values(["is_baseline", "model", "position"]).groupby("curve")))
         charts["ROC curve"] = plots.roc(curves["roc"])
