@@ -29,6 +29,12 @@ def is_safe_table(flagged_cases: pd.Series, flagged: pd.Series, cases: pd.Series
     return (cells.round() >= FEWEST_PATIENTS).all(axis="columns")
 
 
+def leave_no_small_rest(counts: pd.Series, total: int) -> pd.Series:
+    """Which of these parts of `total` may be shown: the largest, as far as what remains is large or nothing."""
+    rest = total - counts.sort_values(ascending=False).cumsum()
+    return ((rest <= 0) | (rest >= FEWEST_PATIENTS))[::-1].cummax().reindex(counts.index)
+
+
 def merged(*counts: pd.Series) -> list[int]:
     """Numbers neighbouring bins alike until each of the counts is large enough. Empty if even all together are not."""
     groups, number, sums = [], 0, [0] * len(counts)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from omop_gram.privacy import FEWEST_PATIENTS
 from omop_gram.report import embeddings, plots
-from omop_gram.report.small_cells import is_large, is_safe_table, rounded_share, shown
+from omop_gram.report.small_cells import is_large, is_safe_table, leave_no_small_rest, rounded_share, shown
 from omop_gram.study.evaluation.metrics import WITH_OWN_SCORE
 
 VALIDATIONS_LISTED = 10
@@ -42,6 +42,7 @@ def study_section(tables: StudyTables) -> dict[str, Any]:
     figures = figures.assign(
         is_baseline=figures.model != told.get("model"), order=figures.subgroup.str.replace("age under", "age 0")
     ).sort_values(["is_baseline", "order"])
+    figures = figures[figures.subgroup.isin(_safe_subgroups(figures))]
     is_overall, with_own_score = figures.subgroup == "all", figures.subgroup == WITH_OWN_SCORE
     return {
         "outcome": next(iter(tables.register.outcome), None),
@@ -75,6 +76,14 @@ def _figures(metrics: pd.DataFrame, *keys: str) -> pd.DataFrame:
     metrics = metrics[is_large(metrics)]
     wide = metrics.assign(text=with_interval(metrics)).pivot(index=[*keys, *_COUNTS], columns="metric", values="text")
     return wide.fillna("").reset_index().astype({key: metrics[key].dtype for key in keys})
+
+
+def _safe_subgroups(figures: pd.DataFrame) -> list[str]:
+    """A Brier score tells the cases of a rare outcome, so the women's figures would tell the few among the men."""
+    cases = figures.groupby("subgroup").n_cases.first()
+    kinds = cases.index.str.split().str[0].str.replace("female", "male")  # age, race, ethnicity or sex
+    safe = (part.index[leave_no_small_rest(part, cases.get("all", 0))] for _, part in cases.groupby(kinds))
+    return [name for names in safe for name in names]
 
 
 def _scored(tables: StudyTables) -> dict[str, Any] | None:
@@ -126,10 +135,12 @@ def _participants(rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.assign(of_rounded=rounded_share(rows.n, rows.groupby("sample").n.transform("max")))
     cells = rows.assign(text=[_cell(row) for row in rows.itertuples()])
     cells = cells.pivot(index="characteristic", columns="sample", values="text")
-    return cells.loc[common, rows["sample"].unique()].fillna(shown(0))
+    return cells.loc[common, rows["sample"].unique()].fillna("none")
 
 
 def _cell(row: Any) -> str:
+    if row.n == 0:
+        return "none"
     if row.n_people < FEWEST_PATIENTS:
         return shown(row.n_people) if pd.isna(row.median) else ""
     if pd.notna(row.median):

@@ -78,6 +78,15 @@ def test_no_backtest_row_leaves_a_small_rest(section, just_seen, by_date, expect
     assert [row.month or row.subgroup for row in section(backtest=rows)["backtest"].itertuples()] == expected
 
 
+def test_a_subgroup_is_left_out_if_the_rest_beside_it_is_small(section):
+    cases = {"all": 60, "female": 53, "male": 7, "age under 50": 3, "age 50 to 64": 12, "age 65 to 79": 45}
+    cases |= {"race: A": 49, "race: B": 11}
+    group = {"model": "ours", "metric": "brier", "n_entries": 1000, "n_people": 1000}
+    card = [{"section": "Model", "item": "model", "value": "ours"}]
+    found = section(card=card, metrics=[group | {"subgroup": name, "n_cases": n} for name, n in cases.items()])
+    assert found["groups"].subgroup.tolist() == ["age 65 to 79", "race: A", "race: B"]
+
+
 def test_the_calibration_plot_allows_for_censoring():
     bins = {"model": "ours", "x": [0.1, 0.3, 0.5], "y": [0.1, 0.3, 0.5], "n_entries": 100, "n_cases": [5, 15, 25]}
     axes = Figure().add_subplot()
