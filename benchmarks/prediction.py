@@ -36,10 +36,17 @@ DRAWS = 10  # of a tenth of each fold's training people
 
 def main(arguments: list[str]) -> None:
     # Sequences come first, before any cache is warm.
-    cases = {"sequences": sequences, "files": files, "default": default, "tenth": tenth, "next": next_visit}
+    cases = {
+        "sequences": sequences,
+        "files": files,
+        "default": default,
+        "tenth": tenth,
+        "next": next_visit,
+        "survival": survival,
+    }
     parser = argparse.ArgumentParser(prog="python -m benchmarks prediction", description=__doc__)
     parser.add_argument("--case", choices=cases, action="append", help="by default, all")
-    parser.add_argument("--seeds", type=int, default=3, help="of the next-visit models")
+    parser.add_argument("--seeds", type=int, default=3, help="of the next-visit and survival models")
     parser.add_argument("--data", action="append", help="for the next visit; by default, both sets")
     parser.add_argument("--preset", choices=PRESETS, default="default", help="of the next-visit models")
     parser.add_argument("--method", choices=MODELS, action="append", default=[], help="likewise; by default, all")
@@ -103,6 +110,20 @@ def next_visit(chosen: argparse.Namespace) -> Iterator[dict]:
         for model, rows in shown.groupby("model", sort=False):
             figures = {f"{row['metric']} {row['label_group']}": _rounded(row) for row in rows.to_dict("records")}
             yield {"data": data, "model": model} | figures
+
+
+def survival(chosen: argparse.Namespace) -> Iterator[dict]:
+    """Ten-year risks on `nhanes`, which follows half of its people for less, beside the Aalen-Johansen incidence."""
+    tables = ("person", "death", "cohort", "observation_period", "visit_occurrence", "condition_occurrence")
+    with omop_gram.connect("duckdb:///:memory:") as warehouse:
+        omop_gram.load(warehouse, *(DATA / "nhanes" / f"{table}.csv.gz" for table in tables))
+        for name, outcome in {"death": 2, "cardiac_death": 3}.items():
+            for seed in range(chosen.seeds):
+                options = {"target_cohort": 1, "outcome_cohort": outcome, "horizon_days": 3650, "seed": seed}
+                result = omop_gram.predict(warehouse, name, explain=False, **options)
+                rows = result.metrics.query("model == 'default' and subgroup == 'all'").set_index("metric")
+                figures = {metric: _rounded(rows.loc[metric]) for metric in ("expected", "observed", "auroc")}
+                yield {"outcome": name, "seed": seed, "tested_on": result.tested_on} | figures
 
 
 def sequences(_: argparse.Namespace) -> Iterator[dict]:

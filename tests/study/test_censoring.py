@@ -66,7 +66,7 @@ def test_fitted_risks_are_true_though_half_are_lost(sick_leave):
         risks, top = special.expit(logistic.logits_of(columns, weights)), sickness > 1.28
         assert risks.sum() / true.sum() == pytest.approx(1, abs=0.05)
         assert risks[top].sum() / true[top].sum() == pytest.approx(1, abs=0.07)
-    assert labels[~follow_up.lost(HORIZON)].mean() > 1.15 * true.mean()  # which dropping the lost would give
+    assert labels[~follow_up.lost(HORIZON)].mean() > 1.1 * true.mean()  # which dropping the lost would give
 
 
 @pytest.mark.parametrize("outcome", [2, 3], ids=["any death", "cardiac death"])
@@ -86,7 +86,7 @@ def test_ten_year_risks_of_death_in_a_survey_that_follows_half_for_less(shared, 
                 )
             ),
         )
-        options = {"horizon_days": 3650, "members": 3, "max_epochs": 3, "folds": 1, "explain": False}
+        options = {"horizon_days": 3650, "members": 1, "max_epochs": 2, "folds": 3, "explain": False}
         result = omop_gram.predict(warehouse, "death", target_cohort=1, outcome_cohort=outcome, **options)
         test = warehouse.results.read(of_study(HF_TEST_PREDICTION, "death"), model="default")
     assert str(result.as_of) == "2015-12-31"

@@ -190,7 +190,7 @@ def test_nobody_is_on_both_sides(generated, split):
 
 @pytest.mark.pitfall(34)
 def test_two_models_are_compared_on_people_whom_no_split_trains_on(generated):
-    by_person, by_time = (Experiment(generated, Design(split=split), seed=3) for split in ("person", "time"))
+    by_person, by_time = (Experiment(generated, Design(1095, split=split), seed=3) for split in ("person", "time"))
     was_trained_on = np.isin(by_time.test.person_ids, by_person.training.person_ids)
     remembered = by_time.test.take(np.flatnonzero(was_trained_on & by_time.test.labels)).histories.sequences.starts
     remembers = SimpleNamespace(risks=lambda histories: 0.1 + 0.8 * np.isin(histories.sequences.starts, remembered))
