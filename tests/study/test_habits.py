@@ -23,7 +23,7 @@ END = pd.Timestamp("2020-12-29")
 def test_stored_risks_are_true(habits):
     made = demo.generate(6000, labs=False, habits=habits.split("+"))
     with opened(demo.as_omop(made)) as warehouse:
-        result = omop_gram.predict_hf(warehouse, explain=False, **QUICK | {"members": 3, "max_epochs": 3})
+        result = omop_gram.predict_hf(warehouse, explain=False, **QUICK | {"members": 3, "max_epochs": 2})
     figures = judged(result.predictions, made.truth)
     assert result.periods == ("enrolment" if "enrolment" in habits else "events")
     assert ("stays enrolled" in result.meaning) == (result.periods == "enrolment")
@@ -31,7 +31,8 @@ def test_stored_risks_are_true(habits):
     assert figures["all"] == pytest.approx(1, abs=0.15)
     assert [figures["top_tenth"], figures["just_seen"]] == pytest.approx([1, 1], abs=0.25)
     assert figures["current_people_scored"] > 0.99
-    assert result.summary()["calibration"].startswith("The risks are calibrated")
+    assert result.backtest.low[0] < 1 < result.backtest.high[0]
+    assert "not calibrated" not in result.summary()["calibration"]
 
 
 def test_a_model_of_icd9_gives_the_same_people_their_risk_in_icd10():

@@ -40,10 +40,11 @@ def test_a_second_study_leaves_the_first_alone_and_neither_takes_the_others_outc
         "duckdb:///warehouse.duckdb", "SELECT horizon_days, AVG(risk) FROM omop_gram.re_admission_prediction GROUP BY 1"
     )
     assert dict(stored) == pytest.approx({180: 0.11, 90: 0.055}, rel=0.25)  # A stay a year for every four or five.
+    Path("omop-gram.toml").unlink()
     for arguments, message in [
         (["predict-hf", "--outcome-cohort", 2], "holds risks of heart failure"),
         (["predict-hf", "--model", "again"], "holds risks of heart failure"),
-        (["predict", "re-admission", "--target-cohort", 2, "--outcome-cohort", 1], "holds risks of cohort 2"),
+        (["predict", "re-admission", "--outcome-cohort", 1], "holds risks of cohort 2"),
         (["predict", "stroke"], "needs an outcome"),
         (["predict", "next"], "share its tables"),
         (["predict", "a; DROP"], "A study's name"),
@@ -73,7 +74,7 @@ def for_a_paper(tmp_path_factory):
         "hf_paper",
         Cohorts(),
         Design(other_horizons=(730, 180)),
-        Training(members=1, max_epochs=2),
+        Training(members=3, max_epochs=1),
         Reporting(threshold=0.04, baseline_score=path),
     )
     with opened(found) as warehouse:

@@ -12,7 +12,7 @@ from omop_gram.study.evaluation.metrics import CALIBRATION, evaluate
 from omop_gram.study.experiment import Experiment
 from omop_gram.study.models.risk_model import RiskModel
 
-DATES = 4  # half a year apart, so that some are days on which nobody was trained
+DATES = 6  # half a year apart, so that some are days on which nobody was trained
 JUST_SEEN = 30  # days
 COLUMNS = ["index_date", "subgroup", "n_entries", "n_cases", "observed", "expected", "value", "low", "high"]
 _TOLERATED = {"all": 1.1, "top tenth": 1.2, "just seen": 1.25}  # observed over expected, or the reverse
