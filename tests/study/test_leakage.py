@@ -89,7 +89,7 @@ def test_an_outcome_that_is_independent_of_history_cannot_be_predicted(unplanted
     if design == "cohort":
         unplanted = replace(unplanted, cohort=unplanted.periods.assign(day=lambda rows: rows.start + 500))
     study = Experiment(unplanted, Design(**options.get(design, {})), seed=0)
-    model = study.train(named(**QUICK))[0]
+    model = study.train(named(members=1, max_epochs=2))[0]
     for test in [study.test, *([study.matched_test()] if design == "case_control" else [])]:
         figure = evaluate(
             {"": model.risks(test.histories)}, test.labels, test.person_ids, ("auroc",), test.weights

@@ -29,14 +29,15 @@ _MISSABLE = 10  # records; a silence in which the usual flow would have brought 
 def kind_of_periods(ends: np.ndarray, last_seen: np.ndarray) -> PeriodKind:
     """From the day on which each living person's last period ends, and the day of their last record.
 
-    Derived periods end with the last record, or a fixed number of days after it.
+    Derived periods end with the last record, or a fixed number of days after it. Those that end on the
+    commonest day tell nothing, since that is when the data end.
     """
     if not len(ends):
         return "events"
-    after = pd.Series(ends - last_seen)[(ends < NEVER) & (last_seen < NEVER)]
-    ended_early = after[ends[after.index] != pd.Series(ends).mode().max()]
-    padded = ended_early.value_counts().max() if len(ended_early) else 0
-    derived = max((after.abs() <= 1).sum(), padded if padded >= _LEAST_PADDED else 0)
+    is_early = (ends != pd.Series(ends).mode().max()) & (ends < NEVER) & (last_seen < NEVER)
+    counts = pd.Series(ends - last_seen)[is_early].value_counts()
+    padded = counts[counts >= _LEAST_PADDED].to_numpy().max(initial=0)
+    derived = max(counts[abs(counts.index) <= 1].sum(), padded)
     return "events" if derived >= _TELLING_SHARE * len(ends) else "enrolment"
 
 

@@ -100,6 +100,6 @@ def exact(
         )
         reach = np.abs(step @ design).max()
         weights += step / max(1, reach / 5)  # a long step can overshoot
-        if reach < 1e-3:
+        if reach < (1e-3 if np.any(unseen) else 1e-2):  # Without censoring, the error left is about its square.
             break
     return weights
