@@ -62,7 +62,8 @@ def test_what_a_command_by_hand_replaced_is_made_again(cli, run, dsn):
     cli("map-labs", "--codes", "other.csv", "--review", "other.usagi.csv")
     cli("predict-hf", "--model", "model", "--no-explain")
     assert run() == (["map-labs", "predict-hf", "report"], [])
-    assert [table for table, rows in site.contents(dsn).items() if rows != before[table]] == ["hf_prediction"]
+    changed = [table for table, rows in site.contents(dsn).items() if rows != before[table]]
+    assert changed == ["hf_prediction", "hf_work_list"]  # The latter now has earlier risks to compare with.
 
 
 @pytest.mark.parametrize("emptied", ["measurement", "concept WHERE vocabulary_id = 'LOINC'"])
