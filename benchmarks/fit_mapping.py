@@ -18,17 +18,17 @@ from benchmarks import SHARED
 from benchmarks.mapping_exercises import EXERCISES, generate
 from omop_gram.labs.catalogue import Catalogue, Vocabulary, read_loinc_table
 from omop_gram.labs.codes import Site, frequencies, read_codes, standardised
-from omop_gram.labs.evidence import Evidence
-from omop_gram.labs.fitted import SHIPPED, Fitted, popularity_of_rank
-from omop_gram.labs.knowledge import Knowledge, concept_popularity, index_names
-from omop_gram.labs.mapped import Mapped
-from omop_gram.labs.name_index import NameIndex
-from omop_gram.labs.network import Lists, Network
-from omop_gram.labs.ranking import training_lists
+from omop_gram.labs.ranking.evidence import Evidence
+from omop_gram.labs.ranking.fitted import SHIPPED, Fitted, popularity_of_rank
+from omop_gram.labs.ranking.knowledge import Knowledge, concept_popularity, index_names
+from omop_gram.labs.ranking.mapped import Mapped
+from omop_gram.labs.ranking.network import Lists, Network
+from omop_gram.labs.ranking.ranker import training_lists
 from omop_gram.labs.reference import FIGURES, rounded
-from omop_gram.labs.units import CONTRADICTS, read_unit
+from omop_gram.labs.text.name_index import NameIndex
+from omop_gram.labs.units.spelling import CONTRADICTS, read_unit
 from omop_gram.labs.values import DECILES, between
-from omop_gram.warehouse.loinc import read_vocabulary
+from omop_gram.warehouse.extract.loinc import read_vocabulary
 
 DATA = SHARED / "data"
 LOINC = DATA / "loinc/Loinc.csv.gz"

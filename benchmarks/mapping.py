@@ -25,7 +25,7 @@ import omop_gram
 from benchmarks import SHARED
 from benchmarks.fit_mapping import DATA, LOINC, SITES, VALUES, fit, hidden, labelled, names, read, share_of
 from omop_gram.labs.codes import read_codes
-from omop_gram.labs.fitted import Fitted
+from omop_gram.labs.ranking.fitted import Fitted
 from omop_gram.labs.values import DECILES
 
 Case = Iterator[dict[str, Any]]

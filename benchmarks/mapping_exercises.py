@@ -13,9 +13,9 @@ import pandas as pd
 
 from omop_gram.labs import lexicon
 from omop_gram.labs.catalogue import Catalogue
-from omop_gram.labs.reading import known
+from omop_gram.labs.text.reading import known
+from omop_gram.labs.text.words import stem, word_lists
 from omop_gram.labs.values import DECILES
-from omop_gram.labs.words import stem, word_lists
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.study.data.observation import PERIODS_DESCRIBED, RISK_CONDITIONS
-from omop_gram.warehouse import Warehouse, diagnoses, lab_results, tables
-from omop_gram.warehouse.diagnoses import Diagnoses
-from omop_gram.warehouse.results import RUN
+from omop_gram.warehouse import Warehouse, tables
+from omop_gram.warehouse.extract import diagnoses, lab_results
+from omop_gram.warehouse.extract.diagnoses import Diagnoses
+from omop_gram.warehouse.results.store import RUN
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.studies.periods import read_period_kind
 

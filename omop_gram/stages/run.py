@@ -11,22 +11,24 @@ from typing import Any
 import pandas as pd
 
 import omop_gram
-from omop_gram import drift
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
 from omop_gram.files.protection import refuse_overwriting
+from omop_gram.job import drift, source_sizes
+from omop_gram.job import inputs as run_inputs
+from omop_gram.job import studies as run_studies
+from omop_gram.job.inputs import DONE, UNCHANGED, Options
+from omop_gram.job.studies import ScheduledStudy
 from omop_gram.settings import RUN_STAGES, refuse_unknown
-from omop_gram.stages import run_inputs, run_studies
 from omop_gram.stages.build_ccs import refresh_hierarchy
 from omop_gram.stages.extract import available_parts, ensure_labs, ensure_panels, store_dictionary
-from omop_gram.stages.run_inputs import DONE, UNCHANGED, Options
-from omop_gram.stages.run_studies import ScheduledStudy
 from omop_gram.stages.write_report import DEFAULT_FILE
 from omop_gram.study.definition import HF
 from omop_gram.study.models.saved_model import holds_model
-from omop_gram.warehouse import Warehouse, freshness, source_sizes
-from omop_gram.warehouse.drift_tables import DRIFT, DRIFT_BASELINE
-from omop_gram.warehouse.loinc import LAB_CANDIDATE
-from omop_gram.warehouse.staged import CODE_COVERAGE, LAB_AGGREGATE
+from omop_gram.warehouse import Warehouse
+from omop_gram.warehouse.extract.loinc import LAB_CANDIDATE
+from omop_gram.warehouse.results import freshness
+from omop_gram.warehouse.results.tables.extraction import CODE_COVERAGE, LAB_AGGREGATE
+from omop_gram.warehouse.results.tables.job import DRIFT, DRIFT_BASELINE
 from omop_gram.warehouse.studies.latest import last_predictions
 from omop_gram.warehouse.studies.register import study_names
 

@@ -8,7 +8,8 @@ import pytest
 import omop_gram
 from omop_gram import demo
 from omop_gram.study.heart_failure import is_heart_failure
-from omop_gram.warehouse import loinc, staged
+from omop_gram.warehouse.extract import loinc
+from omop_gram.warehouse.results.tables import extraction as staged
 from omop_gram.warehouse.studies import reading as cohorts
 from tests.engines import lab_reference as reference
 from tests.extraction.test_diagnoses import PEOPLE, VISITS, concept, condition

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from omop_gram.warehouse import Results
-from omop_gram.warehouse.prediction_tables import HF_ATTRITION, HF_PREDICTION, STUDY, of_study
+from omop_gram.warehouse.results.tables.prediction import HF_ATTRITION, HF_PREDICTION, STUDY, of_study
 
 
 def last_predictions(results: Results, study: str) -> pd.DataFrame:
