@@ -69,6 +69,8 @@ class Diagnoses:
             self._narrow_to_diagnoses()
         self.terms = self._readings[self._readings.place == 0]
         self.n_readable = int(self.terms.n_rows[self.terms.code.notna()].sum())
+        # Most warehouses leave several of these columns empty, and need not pay for joining and hashing them.
+        self._key = [name for name in TERM_KEY if name == "source_value" or self.terms[name].nunique() > 1]
 
     def _read(self, rows: Sql) -> pd.DataFrame:
         found = self.warehouse.query("common/diagnoses/term", _TERM, diagnosis_row=rows, columns=TERM_KEY)
@@ -86,7 +88,8 @@ class Diagnoses:
 
     @cached_property
     def fingerprint(self) -> str:
-        read = [(self.rows, _ROW), (self.visit, _VISIT), (self.patient, _PATIENT)]
+        varying = pa.schema([column for column in _ROW if column.name in self._key or column.name not in TERM_KEY])
+        read = [(self.rows, varying), (self.visit, _VISIT), (self.patient, _PATIENT)]
         read.append((self.periods, PATIENT_PERIOD.schema))
         checksums = [freshness.checksum(self.warehouse.db, query, schema.names) for query, schema in read]
         return freshness.fingerprint(checksums, self._readings.to_numpy().tolist())
@@ -107,6 +110,7 @@ class Diagnoses:
                 "read_row",
                 diagnosis_row=copied(self.rows, _ROW),
                 term=tables.enter_context(db.staged(_READ_TERM.arrow(self._readings))),
+                key=self._key,
                 visit=visit,
                 patient=patient,
                 any_ambiguous=self._readings.code_if_icd10.notna().any(),

@@ -17,9 +17,9 @@ WITH stay AS (
                 WHEN p.person_id IS NULL THEN 'person is not in the warehouse'
                 WHEN COALESCE(d.coded_on, s.start_date) IS NULL THEN 'no date' END AS reason
     FROM {{ diagnosis_row }} AS d
-    JOIN {{ term }} AS t ON t.source_table = d.source_table AND t.source_value = d.source_value
-        AND t.source_concept_id = d.source_concept_id AND t.concept_id = d.concept_id AND t.status = d.status
-        AND t.status_concept_id = d.status_concept_id AND t.value_concept_id = d.value_concept_id
+    JOIN {{ term }} AS t
+        ON {% for column in key %}t.{{ column | name }} = d.{{ column | name }}{% if not loop.last %} AND {% endif %}{% endfor %}
+
     LEFT JOIN stay AS s ON s.visit_id = d.visit_id AND s.person_id = d.person_id
     LEFT JOIN {{ patient }} AS p ON p.person_id = d.person_id
 )
