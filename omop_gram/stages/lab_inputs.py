@@ -26,10 +26,10 @@ log = logging.getLogger(__name__)
 File = str | Path
 
 
-def local_codes(warehouse: Warehouse, codes: File | None) -> pd.DataFrame:
+def local_codes(warehouse: Warehouse, codes: File | None, decisions: pd.DataFrame | None = None) -> pd.DataFrame:
     """The file's or the warehouse's codes, with what has been decided about them: `is_mapped` or `is_dismissed`.
 
-    A code with a `Shortfall` is not mapped until a decision about it is applied.
+    A code with a `Shortfall`, or whose approval is on hold, is not mapped until a decision about it is applied.
     """
     if codes:
         table = read_codes(codes, warehouse.settings.encoding).assign(concept_id=0, **Shortfall()._asdict())
@@ -37,13 +37,13 @@ def local_codes(warehouse: Warehouse, codes: File | None) -> pd.DataFrame:
         ensure_labs(warehouse)
         table = warehouse.results.read(LAB_AGGREGATE).sort_values(KEY, ignore_index=True)
         table = table.join(shortfalls(warehouse, table))
-    decisions = ledger.decisions(warehouse)
+    decisions = ledger.decisions(warehouse) if decisions is None else decisions
     # A decision about one unit goes before one about every unit.
     decided = decided_rows(table, decisions[decisions.decision != "rejected"]).drop_duplicates("row").set_index("row")
     decided = decided.reindex(table.index)
-    approved = decided.decision == "approved"
-    table["loinc"] = table.loinc.astype(object).fillna("").mask(approved, decided.loinc)
-    is_mapped = approved | (has_concept(table) & (table.shortfall == ""))
+    approved, held = decided.decision == "approved", decided.decision == "review"
+    table["loinc"] = table.loinc.astype(object).fillna("").mask(approved, decided.loinc).mask(held, "")
+    is_mapped = approved | (has_concept(table) & (table.shortfall == "") & ~held)
     return table.assign(is_mapped=is_mapped.astype(bool), is_dismissed=(decided.decision == "no_match") & ~is_mapped)
 
 

@@ -78,11 +78,12 @@ def map_labs(
     with warehouse.results.run("map-labs") as run:
         if not codes:
             ensure_panels(warehouse)
-        table = local_codes(warehouse, codes)
+        decisions = ledger.decisions(warehouse)
+        table = local_codes(warehouse, codes, decisions)
         ranker = make_ranker(warehouse, table, loinc, reference, fitted).learn()
         rows = np.flatnonzero(~table.is_mapped & ~table.is_dismissed)
         expected = ranker.knowledge.catalogue.find(table.expected_loinc)
-        ranked = _without_rejected(ranker, _ranked(ranker, rows, expected), ledger.decisions(warehouse))
+        ranked = _without_rejected(ranker, _ranked(ranker, rows, expected), decisions)
         if not codes:
             ranked = with_panels(ranker, ranked, warehouse.results.read(LAB_PANEL))
         proposals = _with_shortfalls(propose(ranker, rows, _expected_first(ranked, expected)), table)

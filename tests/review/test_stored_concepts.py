@@ -9,6 +9,7 @@ import omop_gram
 from omop_gram.labs.usagi import read_usagi, write_rows
 from tests.labs.site import CONCEPT_IDS, concept_rows
 from tests.support import load_rows, sql
+from tests.writeback.site import review, row
 
 POTASSIUM, SODIUM, GLUCOSE_MASS = (CONCEPT_IDS[loinc] for loinc in ["2823-3", "2951-2", "2345-7"])
 DEPRECATED, SNOMED, LOCAL, ABSENT = 1, 2, 2_000_000_005, 3
@@ -106,6 +107,13 @@ def test_they_are_corrected_and_undo_gives_the_old_concepts_back(warehouse):
     assert (set(left.code), "2823-3" in set(left.loinc)) == ({"7001"}, False)
     call(warehouse, "undo_mappings")
     assert sql(warehouse, "SELECT * FROM measurement ORDER BY measurement_id") == before
+
+
+def test_an_approval_on_hold_is_proposed_again_though_its_results_have_a_concept(warehouse):
+    sql(warehouse, "UPDATE measurement SET unit_source_value = NULL WHERE measurement_source_value = 'whole'")
+    call(warehouse, "apply_mappings", review(row("whole", SODIUM)))
+    sql(warehouse, "UPDATE measurement SET unit_source_value = 'mg/dL' WHERE measurement_source_value = 'whole'")
+    assert "whole" in set(call(warehouse, "map_labs").candidates.code)
 
 
 def test_an_i2b2_code_below_a_deprecated_term_is_proposed_its_successor(duckdb_dsn):

@@ -217,6 +217,15 @@ def test_a_unit_that_is_approved_later_takes_the_code_away_from_the_term(site):
     assert units_above(site, "LAB:S") == {None}
 
 
+@pytest.mark.parametrize("approved_unit", ["", "mg/dL"])
+def test_replay_takes_a_code_away_from_its_term_once_results_arrive_in_another_scale(site, approved_unit):
+    with_glucose_in(site, "mg/dL", "mg/dL")
+    site.apply(approve("LAB:S", "2345-7", approved_unit))
+    with_glucose_in(site, "mg/dL", "g/L")
+    site.call("replay")
+    assert "mg/dL" not in units_above(site, "LAB:S")
+
+
 def test_replay_moves_a_code_that_was_filed_below_a_term_of_another_scale(site):
     with_glucose_in(site, "", "g/L")
     site.apply(approve("LAB:S", "2345-7", "g/L"))

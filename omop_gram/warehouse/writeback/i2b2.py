@@ -30,9 +30,9 @@ _LOINC_TERM = re.compile(r"(?i)(?:[^:]*LOINC|LNC?):(\d{1,7}-\d)")
 _BY_PATH = {"c_tablename": DIMENSION, "c_columnname": "concept_path", "c_operator": "LIKE"}
 
 
-def changes(warehouse: Warehouse, ledger: Ledger) -> list[Change]:
+def changes(warehouse: Warehouse, ledger: Ledger, in_use: Collection[Key] = ()) -> list[Change]:
     warehouse.require(DIMENSION, "concept_path", "concept_cd", "sourcesystem_cd")
-    placed = _placeable(ledger)
+    placed = _placeable(ledger, in_use)
     loincs = sorted({decision.target.loinc for decision in ledger.approvals})
     roots = find(warehouse, "table_access", "common/writeback/rows_where", where={})
 
@@ -124,11 +124,13 @@ class _Scales:
         ]
 
 
-def _placeable(ledger: Ledger) -> dict[str, list[Decision]]:
+def _placeable(ledger: Ledger, in_use: Collection[Key]) -> dict[str, list[Decision]]:
     """By LOINC code, with all their units. A path brings all the facts of a code, so that must have one target."""
     standing = Standing.after(it._replace(units_in_use=_without_null(it.units_in_use)) for it in ledger.in_force)
     whole = standing.mapped_whole()
-    units: dict[Key, set[str]] = defaultdict(set)  # Each approval knows those of its own day.
+    units: dict[Key, set[str]] = defaultdict(set)  # Today's, and those that the approvals saw.
+    for key in in_use:
+        units[key.every_unit()].add(key.unit or "")
     for key, decision in standing.approved.items():
         units[key.every_unit()].update(_without_null([key.unit or "", *decision.units_in_use]))
     if split := sorted({key.code for key in standing.approved if key.every_unit() not in whole}):
