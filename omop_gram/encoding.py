@@ -7,13 +7,12 @@ from charset_normalizer import from_bytes
 from omop_gram.errors import InputError
 
 DEFAULT_CODE_PAGE = "Windows-1252"
-_ASCII_PROBE = b"a+b-\x1b(B"  # Reads otherwise in UTF-16, EBCDIC and the encodings that switch by escapes.
 
 
 def code_page(encoding: str | None) -> str:
     """The encoding of files that are not Unicode."""
     try:
-        _ASCII_PROBE.decode(encoding or DEFAULT_CODE_PAGE, "ignore")
+        b"a".decode(encoding or DEFAULT_CODE_PAGE, "ignore")
     except LookupError, UnicodeError:
         raise InputError(f"There is no encoding {encoding!r}. Name one such as cp1251, latin2 or shift_jis.") from None
     return encoding or DEFAULT_CODE_PAGE
@@ -23,34 +22,35 @@ class Recoder:
     """Turns a file into UTF-8 piece by piece. The first piece that is not ASCII settles its encoding."""
 
     def __init__(self, name: str, encoding: str | None = None) -> None:
-        self._name, self._code_page = name, code_page(encoding)
-        self._decoder: codecs.IncrementalDecoder | None = None
+        self.name, self._code_page = name, code_page(encoding)
+        self._decoder = codecs.getincrementaldecoder(self._code_page)()
         self.encoding: str | None = None
-        if _ASCII_PROBE.decode(self._code_page, "ignore") != _ASCII_PROBE.decode():
-            self._settle(self._code_page)
 
-    def recoded(self, piece: bytes, *, final: bool = False) -> bytes:
+    def recoded(self, piece: bytes) -> bytes:
         if self.encoding is None and not piece.isascii():
-            self._settle(_unicode_form(piece) or self._code_page)
-        if self._decoder is None:
-            return piece
+            self.encoding = _unicode_form(piece) or self._code_page
+            if self.encoding != self._code_page:
+                self._decoder = codecs.getincrementaldecoder(self.encoding)()
         try:
-            text = self._decoder.decode(piece, final)
-        except UnicodeError as error:
-            if "end of data" in str(error) or "truncated" in str(error) or "incomplete" in str(error):
-                raise InputError(f"{self._name} is cut short: it ends inside a character.") from None
+            return self._decoder.decode(piece).encode()
+        except UnicodeError:
             raise InputError(
-                f"{self._name} is not {self.encoding} throughout. "
+                f"{self.name} is not {self.encoding or self._code_page} throughout. "
                 "Save it as UTF-8, or name its code page with --encoding."
             ) from None
-        return piece if self.encoding == "utf_8" else text.encode()
 
-    def _settle(self, encoding: str) -> None:
-        self.encoding, self._decoder = encoding, codecs.getincrementaldecoder(encoding)()
+    def finish(self) -> None:
+        try:
+            self._decoder.decode(b"", final=True)
+        except UnicodeError:
+            raise InputError(f"{self.name} is cut short: it ends inside a character.") from None
 
 
 def decode(content: bytes, name: str, encoding: str | None = None) -> str:
-    return Recoder(name, encoding).recoded(content, final=True).decode().removeprefix("\ufeff")
+    recoder = Recoder(name, encoding)
+    text = recoder.recoded(content).decode().removeprefix("\ufeff")
+    recoder.finish()
+    return text
 
 
 def _unicode_form(piece: bytes) -> str | None:

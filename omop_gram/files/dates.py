@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 YEARS_AHEAD = 20  # A two-digit year is read as less than this far ahead, and so at most 80 years back.
 
 _CLOCK = r"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,:](?P<fraction>\d+))?)?"
-_ZONE = r"Z|UTC|GMT|[-+][\d:]+|[A-Za-z]+/[-+\w/]+"
-_DAY_AND_TIME = rf"^(?P<day>.+?)(?:[T :]+{_CLOCK} ?(?P<half>[AaPp][Mm])? ?(?:{_ZONE})?)?$"
+_ZONE = r"Z|[A-Z]{3,4}|(?:UTC|GMT)?[-+][\d:]+|[A-Za-z]+/[-+\w/]+"
+_DAY_AND_TIME = rf"^(?P<day>.+?)(?:[T :]+{_CLOCK} ?(?P<half>[AaPp][Mm]\b)? ?(?:{_ZONE})?)?$"
 _DAY_FORMATS = ("%Y-%m-%d", "%Y%m%d", "%Y/%m/%d", "%d %b %Y", "%d-%b-%Y", "%d %B %Y", "%b %d, %Y", "%b %d %Y", "%d%b%Y")
 _INFINITE = {"infinity": "9999-12-31", "-infinity": "0001-01-01"}  # PostgreSQL's.
 _NAMED_MONTH = r"\d\d?[- ]?[A-Za-z]{3}[- ]?"

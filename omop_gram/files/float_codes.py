@@ -16,7 +16,11 @@ def is_code(heading: str) -> bool:
 
 
 def restored_codes(cells: pa.Array, heading: str) -> pa.Array:
-    if not is_code(heading) or not holds(cells, b"."):
+    if not is_code(heading):
+        return cells
+    if holds(cells, b"e+") or (holds(cells, b".") and holds(cells, b"E")):
+        cells = _without_exponents(cells)
+    if not holds(cells, b"."):
         return cells
     whole = pc.ends_with(cells, ".0")
     is_lab = bool(_LAB_CODES.fullmatch(heading))
@@ -30,9 +34,16 @@ def restored_codes(cells: pa.Array, heading: str) -> pa.Array:
     # ICD-9 has at most three digits before its dot. A column that also holds 4280.0 had its codes without dots.
     if count(r"((0|[1-9]\d*)\.0)?") == len(distinct) and (is_lab or count(r"\d{4,5}\.0")):
         return pc.if_else(whole, pc.utf8_slice_codeunits(cells, 0, -2), cells)
-    if count(r"\d{4,}\.(\d{2,}|[1-9])"):  # Beside 1230.1, the code 1230.0 is meant.
+    is_vocabulary = heading == "concept_code" and count(r".*[^\d.].*")  # With such codes, it never held floats.
+    if is_vocabulary or count(r"\d{4,}\.(\d{2,}|[1-9])"):  # Beside 1230.1, the code 1230.0 is meant.
         return cells
     return pc.replace_substring_regex(cells, r"^([1-9]\d{3,})\.0$", r"\1")
+
+
+def _without_exponents(cells: pa.Array) -> pa.Array:
+    """R writes 100000 as 1e+05, and Spark writes 84114007.0 as 8.4114007E7."""
+    found = pc.match_substring_regex(cells, r"^[1-9]((\.\d+)?e\+0[5-9]|\.\d+E([7-9]|1[0-4]))$").fill_null(False)
+    return pc.replace_with_mask(cells, found, spelled(cells.filter(found).cast(pa.float64())))
 
 
 def spelled(values: pa.Array) -> pa.Array:

@@ -15,13 +15,14 @@ R_NULL = "NA"
 SAS_NULL = "."
 SQL_NULL = "NULL"
 COPY_NULL = "\\N"
-WORDS = (R_NULL, SAS_NULL, SQL_NULL, COPY_NULL)
+WORDS = (R_NULL, SAS_NULL, SQL_NULL, COPY_NULL, "null")  # The last is Databricks'.
 
 _SAMPLE_ROWS = 5000
 _REQUIRED_CODES = ("code", "sourcecode", "source_code", "concept_code")
 _OPTIONAL_CODES = ("measurement_source_value", "concept_cd")
+_UNITS = ("unit", "unit_source_value", "units_cd")  # No word for null names a unit.
 _MNEMONIC = r"^\pL[^:]*$"  # A code such as K, beside which NA may be one too.
-_NO_TEXT = r"^\s*([-+.]?\d|[SCDU]\s*$|$)|^(NA|\.|NULL|\\N)$"  # A number, a date, a flag, or nothing.
+_NO_TEXT = r"^\s*([-+.]?\d|[SCDU]\s*$|$)|^(NA|\.|NULL|null|\\N)$"  # A number, a date, a flag, or nothing.
 
 
 class Nulls:
@@ -49,6 +50,7 @@ class Nulls:
         for heading, cells in columns.items():
             if cells.null_count:
                 is_null = self.watched in words and not self._is_sodium(heading, cells, rows)
+                is_null |= not self._shown and plain(heading) in _UNITS
                 cells = cells.fill_null("" if is_null else self.watched)
             for word in words - {self.watched}:
                 if (found := pc.equal(cells, word)).true_count:

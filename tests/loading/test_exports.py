@@ -62,6 +62,7 @@ WRITTEN = {
     "Completion time: 2024-01-31T20:15:00.1234567+01:00\r\n",
     "SQL Server in German": f"{HEADER}\n1,NA,140,NULL\n2,K,NULL,mmol/L\n\n(2 Zeilen betroffen)",
     "SQL Server, then Excel": f"{HEADER}\n1,NA,140,NULL\n2,K,NULL,mmol/L\n,,,\n(2 row(s) affected),,,\n",
+    "Databricks": f"{HEADER}\n1,NA,140,null\n2,K,null,mmol/L\n",
     "bcp": f"{HEADER}\n1,NA,140,\0\n2,K,,mmol/L\n",
     "sqlcmd": f"{HEADER}\n{DASHES}\n   1,NA    ,  140,NULL  \n   2,K     , NULL,mmol/L\n\n(2 rows affected)\n",
     "SQL*Plus": f"SQL> @labs\n\n{HEADER}\n{DASHES}\n  1,NA  ,  140,\n\n{HEADER}\n{DASHES}\n  2,K   ,     ,mmol/L\n\n"
@@ -93,6 +94,7 @@ def test_a_word_for_null_is_text_in_quotes_and_where_nulls_are_empty(word):
 def test_nulls_in_text_columns_alone():
     assert read(f"{HEADER}\n1,NA,140,NULL\n") == ROWS[:1]
     assert read(f'{QUOTED}\n1,"NA",140,NA\n') == ROWS[:1]
+    assert read(f'{HEADER}\n1,"NA",140,NA\n') == ROWS[:1]
     synonyms = "concept_id\tconcept_synonym_name\n1\tNULL\n2\tNA\n"
     assert read(synonyms, "CONCEPT_SYNONYM.csv") == [(1, "NULL"), (2, "NA")]
 
@@ -228,6 +230,8 @@ def test_bigquerys_shards(cli, duckdb_dsn):
         ("Jan 31 2024  8:15PM", "2024-01-31 20:15"),
         ("2024-01-31 20:15:00.1234567 +01:00", "2024-01-31 20:15:00.123456"),
         ("2024-01-31 20:15:00 UTC", "2024-01-31 20:15"),
+        ("2024-01-31 12:15:00 America/New_York", "2024-01-31 12:15"),
+        ("2024-01-31 20:15:00 CEST", "2024-01-31 20:15"),
         ("20240131.0", "2024-01-31"),
         ("infinity", "9999-12-31"),
         ("-infinity", "0001-01-01"),
@@ -282,6 +286,20 @@ def test_codes_that_pandas_held_as_floats(form, table, floats, codes):
     frame = pd.DataFrame({"person_id": 1, table.split("_")[0] + "_source_value": floats})
     content = frame.to_csv(index=False) if form == "csv" else frame.to_parquet()
     assert read(content, f"{table}.{form}") == [(1, code) for code in codes]
+
+
+def test_codes_that_r_and_spark_write_with_exponents():
+    for written, codes in (("1e+05 50912 1E5", "100000 50912 1E5"), ("8.4114007E7 50912.0", "84114007 50912")):
+        assert read("measurement_source_value\n" + written.replace(" ", "\n")) == [(code,) for code in codes.split()]
+
+
+def test_a_vocabulary_keeps_its_codes():
+    codes = ["8000.0", "8000", "8010/3"]
+    assert read("concept_code\n" + "\n".join(codes), "CONCEPT.csv") == [(code,) for code in codes]
+
+
+def test_a_count_of_rows_may_mark_thousands():
+    assert len(read(f"{HEADER}\n" + "1,K,4,g\n" * 1200 + "\n1,200 rows selected.\n")) == 1200
 
 
 def test_codes_that_parquet_holds_as_decimals():
@@ -340,6 +358,7 @@ CUT = {
     "after an opening quote": ("measurement.csv", WHOLE + '3,K,4,"'),
     "in an earlier quoted cell": ("measurement.csv", WHOLE + '3,"K'),
     "after Spark's escape": ("measurement.csv", WHOLE + '3,K,4,"a\\"b"\n4,K,4,"a\\"'),
+    "and filled up with zeros": ("measurement.csv", WHOLE + "3,K,4,m" + "\0" * 100),
     "between cells": ("measurement.csv", WHOLE + "3,K"),
     "in a character": ("measurement.csv", (WHOLE + "3,K,4,µ").encode()[:-1]),
     "above its footer": ("measurement.csv", WHOLE + "\n(3 rows affected)\n"),
