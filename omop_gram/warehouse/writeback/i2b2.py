@@ -30,7 +30,7 @@ _LOINC_TERM = re.compile(r"(?i)(?:[^:]*LOINC|LNC?):(\d{1,7}-\d)")
 _BY_PATH = {"c_tablename": DIMENSION, "c_columnname": "concept_path", "c_operator": "LIKE"}
 
 
-def changes(warehouse: Warehouse, ledger: Ledger, in_use: Collection[Key] = ()) -> list[Change]:
+def changes(warehouse: Warehouse, ledger: Ledger, in_use: Collection[Key]) -> list[Change]:
     warehouse.require(DIMENSION, "concept_path", "concept_cd", "sourcesystem_cd")
     placed = _placeable(ledger, in_use)
     loincs = sorted({decision.target.loinc for decision in ledger.approvals})

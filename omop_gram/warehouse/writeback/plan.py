@@ -106,7 +106,7 @@ def planned(
     backfill = Backfill()
     if warehouse.layout == "i2b2":
         mappings = measurements.changed_mappings(warehouse, after.standing, {})
-        changes = i2b2.changes(warehouse, after)
+        changes = i2b2.changes(warehouse, after, usage.n_rows)
     else:
         local = omop.LocalRows(warehouse, after, usage, first_id)
         after = local.ledger
