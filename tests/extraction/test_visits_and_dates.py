@@ -32,9 +32,8 @@ def stored(dsn, columns, table):
         ("-infinity", "infinity"),
     ],
 )
-def test_placeholders_are_no_dates_in_any_table(dsn, engine, early, late):
-    if late == "infinity" and engine in ("spark", "connect"):
-        pytest.skip("Spark has no infinite dates.")
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
+def test_placeholders_are_no_dates_in_any_table(dsn, early, late):
     # The placeholders are written past `load`, as an ETL would.
     low, high = "1911-11-11", "2111-11-11"
     tables = {

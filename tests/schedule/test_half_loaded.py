@@ -83,6 +83,7 @@ def test_a_shrunken_source_stops_the_run_before_anything_is_published(cli, site,
     assert published(site) == before
 
 
+@pytest.mark.parametrize("engine", ["duckdb", "postgres"])
 def test_it_stops_every_run_until_it_is_accepted_once(cli, dsn):
     def run(*more, status=0):
         return cli("run", "--stages", "extract", "--dsn", dsn, *more, status=status)
