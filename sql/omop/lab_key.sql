@@ -1,8 +1,4 @@
-{# What identifies the local test of measurement `m`, whose source concept is joined as `issuer`. #}
-{% macro source() %}COALESCE(NULLIF(NULLIF(issuer.vocabulary_id, 'None'), 'omop-gram'), ''){% endmacro %}
-{% macro code() %}m.measurement_source_value{% endmacro %}
-{% macro unit() %}COALESCE(m.unit_source_value, ''){% endmacro %}
-
+{# What identifies a local test in OMOP, for extraction, write-back and the view alike. #}
 {% from "common/hash.sql" import of_texts with context %}
 {% from "common/labs/rules.sql" import as_spelled, is_given, or_empty with context %}
 
