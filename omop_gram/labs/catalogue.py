@@ -70,10 +70,11 @@ class Vocabulary:
         return Vocabulary(concepts, pa.concat_tables([self.synonyms, table.synonyms]))
 
 
-def read_loinc_table(path: str | Path) -> Vocabulary:
+def read_loinc_table(path: str | Path, encoding: str | None = None) -> Vocabulary:
     """LOINC's own Loinc.csv: its laboratory and clinical codes that are in use."""
     required = ["LOINC_NUM", "LONG_COMMON_NAME"]
-    table = files.read_table(path, required, [*list(_TABLE_COLUMNS)[2:], *_TABLE_SYNONYMS, "STATUS", "CLASSTYPE"])
+    optional = [*list(_TABLE_COLUMNS)[2:], *_TABLE_SYNONYMS, "STATUS", "CLASSTYPE"]
+    table = files.read_table(path, required, optional, encoding=encoding)
     table = table.assign(LOINC_NUM=table.LOINC_NUM.str.strip())
     if len(damaged := table.LOINC_NUM[~table.LOINC_NUM.str.fullmatch(r"\d+-\d")]):
         raise InputError(

@@ -13,8 +13,8 @@ from omop_gram.warehouse.schemas import columns
 _NAME = columns(text="code name")
 
 
-def read_dictionary(path: str | Path) -> pd.DataFrame:
-    rows = read_table(path, ["code", "name"], ["specimen"], unescape=True)
+def read_dictionary(path: str | Path, encoding: str | None = None) -> pd.DataFrame:
+    rows = read_table(path, ["code", "name"], ["specimen"], unescape=True, encoding=encoding)
     rows = rows.reindex(columns=["code", "name", "specimen"], fill_value="").apply(lambda cells: cells.str.strip())
     rows = rows[rows.code != ""].drop_duplicates()
     if (repeated := rows.code.duplicated()).any():
@@ -31,6 +31,8 @@ def described(warehouse: Warehouse, labs: pd.DataFrame, own: pd.DataFrame, dicti
     codes = labs.code.str.strip()
     if in_i2b2:  # A laboratory's own dictionary knows nothing of i2b2's prefixes.
         codes = codes.where(codes.isin(entries.index), codes.str.replace("^[^:]*:", "", regex=True))
+    # The dictionary's reader drops the `.0` of a code that was saved as a float. The warehouse may keep it.
+    codes = codes.where(codes.isin(entries.index), codes.str.replace(r"(\d)\.0$", r"\1", regex=True))
     return labs.assign(
         name=codes.map(entries.name).astype(object).fillna(names), specimen=codes.map(entries.specimen), loinc=loincs
     )

@@ -122,3 +122,11 @@ def test_unmapped_rows_and_every_concept_of_a_code_are_told(dsn):
     k = labs.loc["K"]
     assert (k.concept_id, list(k.concept_ids), list(k.concept_counts)) == (2000000008, [2000000008, 7], [2, 1])
     assert labs.n_unmapped.to_dict() == {"K": 3, "Na": 1}
+
+
+def test_the_dictionary_names_a_code_that_the_warehouse_stores_as_a_float(duckdb_dsn, tmp_path):
+    load_results(duckdb_dsn, results("K", [1]))
+    sql(duckdb_dsn, "UPDATE measurement SET measurement_source_value = '50912.0'")
+    (path := tmp_path / "names.csv").write_text("code,name\n50912.0,Creatinine\n")
+    with omop_gram.connect(duckdb_dsn) as warehouse:
+        assert omop_gram.extract(warehouse, only="labs", dictionary=path).lab_aggregate.name.item() == "Creatinine"

@@ -11,7 +11,7 @@ WITH sampled AS (
       AND {{ day }} IS NOT NULL AND source IN ({{ sources }})
 ), drawn AS (
     SELECT DISTINCT test_key, person_id, drawn_on,
-           CASE WHEN {{ shape("written" | name) }} = '99:99:99' AND written < '24' THEN CAST(REPLACE(written, ':', '') AS INTEGER)
+           CASE WHEN {{ shape("written" | name) }} = '99:99:99' AND written < '24' THEN CAST(REPLACE(written, ':', '') AS BIGINT)
                 ELSE COALESCE(DATE_PART('hour', taken_at) * 10000 + DATE_PART('minute', taken_at) * 100
                               + FLOOR(DATE_PART('second', taken_at)), 0) END AS clock
     FROM sampled
