@@ -53,7 +53,11 @@ LEFT JOIN {{ concepts }} AS unit_concept ON unit_concept.concept_id = m.unit_con
 ){% endmacro %}
 
 {# A number for the key of a `keyed` row: engines sort and group it several times as fast as three texts. #}
-{% macro test_key() %}
-CASE WHEN lab_source = '' THEN {{ of_texts(["lab_code", "lab_unit"]) }}
-     ELSE {{ of_texts(["lab_code", "lab_unit", "lab_source"]) }} END
-{%- endmacro %}
+{% macro test_key(as_stored=[]) %}
+{% set sourceless = of_texts(["lab_code", "lab_unit"]) %}
+{% if "source" in as_stored %}
+{{ sourceless }}
+{%- else %}
+CASE WHEN lab_source = '' THEN {{ sourceless }} ELSE {{ of_texts(["lab_code", "lab_unit", "lab_source"]) }} END
+{%- endif %}
+{% endmacro %}

@@ -6,7 +6,7 @@
 {% if has_mixed_numbers %}CASE WHEN {{ is_in_reach(number) }} THEN {{ number | name }} END{% else %}{{ number | name }}{% endif %}
 {% endmacro %}
 SELECT
-    {{ key.test_key() }} AS test_key, lab_source AS source, lab_code AS code, lab_unit AS unit,
+    {{ key.test_key(as_stored) }} AS test_key, lab_source AS source, lab_code AS code, lab_unit AS unit,
     {{ (key.texts + key.ids) | names }},
     COALESCE(measurement_concept_id, 0) AS concept_id,
     person_id,
@@ -16,6 +16,7 @@ SELECT
     measurement_time AS time_text,
     value_as_number AS value,
     CASE WHEN operator_concept_id NOT IN (0, 4172703) AND value_as_number IS NOT NULL THEN 1  -- 4172703 is '='
+         WHEN value_source_value IS NULL THEN 0
          WHEN {{ is_bound("value_source_value") }} THEN 1
          ELSE 0 END AS is_censored,
     CASE WHEN value_as_concept_id <> 0 OR value_source_value <> '' THEN 1 ELSE 0 END AS has_text,

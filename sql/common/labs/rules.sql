@@ -22,7 +22,7 @@
 {# Whether a result's text gives only a bound, as `<5` does. One that starts with a digit is spared the search. #}
 {% macro is_bound(column) %}
 {% set text %}{{ column | name }}{{ as_spelled() }}{% endset %}
-({{ column | name }} IS NOT NULL AND ({{ text }} >= ':' OR {{ text }} < '0') AND (
+(({{ text }} >= ':' OR {{ text }} < '0') AND (
     SUBSTRING(LTRIM({{ text }}), 1, 1) IN ('<', '>', '≤', '≥', '≦', '≧', '＜', '＞')
     OR SUBSTRING(LTRIM({{ text }}), 1, 2) IN ('=<', '=>')
     OR UPPER(SUBSTRING(LTRIM({{ text }}), 1, 4)) IN ('&LT;', '&GT;')
