@@ -89,7 +89,7 @@ def extract(warehouse: Warehouse, *, only: Part | None = None, dictionary: str |
 
 def store_dictionary(warehouse: Warehouse, path: str | Path | None) -> None:
     if path:
-        warehouse.results.write(LAB_DICTIONARY, read_dictionary(path), replacing={})
+        warehouse.results.write(LAB_DICTIONARY, read_dictionary(path, warehouse.settings.encoding), replacing={})
 
 
 def ensure_labs(warehouse: Warehouse) -> tuple[LabResults, pd.DataFrame]:
