@@ -7,21 +7,27 @@ from pathlib import Path
 
 from omop_gram import settings
 from omop_gram.errors import InputError
+from omop_gram.files.header import plain
 
 HEAD_BYTES = 4096
 _DATABASE_SUFFIXES = {".duckdb", ".ddb", ".wal"}  # Refused even while absent: DuckDB would take them for its own.
 HEADER_LINES = 3  # A title may stand above the header.
-# Names in a file's header, and what they show the file to be. Only an output with those names too may replace it.
-_TELLTALES = {
+_EXPORTED = (
+    "person_id subject_id patient_num concept_cd c_fullname concept_class_id concept_id_1 ancestor_concept_id "
+    "concept_synonym_name vocabulary_id"
+)
+# Headings, and what the first that fit show a file to be. Only an output of the same kind may replace it.
+_KINDS = {
     "sourcecode": "a Usagi file",
-    "format_version": "a saved model or a reference file",
+    "source_code target_concept_id": "a table of mappings",
+    "format_version loinc": "a reference file",
+    "format_version format": "a saved model",
+    "format_version": "a fitted mapping model",
     "loinc_num": "LOINC's table",
-    "code name": "a table of lab codes",
-    "code p50": "a table of lab codes",
-    **dict.fromkeys(
-        ["person_id", "subject_id", "patient_num", "concept_cd", "concept_class_id", "concept_id_1", "c_fullname"],
-        "an export of a warehouse",
-    ),
+    **dict.fromkeys(["icd_9_cm_code", "icd_10_cm_code"], "a file of AHRQ's"),
+    **dict.fromkeys(["code better_loinc", "code group_loinc"]),  # An audit and groups are soon made again.
+    **dict.fromkeys(["code name", "code p50"], "a table of lab codes"),
+    **dict.fromkeys(_EXPORTED.split(), "an export of a warehouse"),
 }
 
 
@@ -42,10 +48,9 @@ def refuse_other_kind(path: Path, text: str) -> None:
     """The last check, which needs the text that is to be written."""
     _refuse_protected(path)
     head = _head(path)
-    old, new = _header(head.decode("utf-16" if _is_utf16(head) else "utf-8", "replace")), _header(text[:HEAD_BYTES])
-    for names, kind in _TELLTALES.items():
-        if old.issuperset(names.split()) and not new.issuperset(names.split()):
-            _refuse(path, kind)
+    kind = _kind(head.decode("utf-16" if _is_utf16(head) else "utf-8", "replace"))
+    if kind and kind != _kind(text[:HEAD_BYTES]):
+        _refuse(path, kind)
 
 
 def _refuse_protected(path: Path) -> None:
@@ -80,6 +85,7 @@ def _is_utf16(head: bytes) -> bool:
     return head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
 
 
-def _header(head: str) -> set[str]:
-    """The words of a file's first lines."""
-    return set(re.findall(r"\w+", " ".join(head.lower().splitlines()[:HEADER_LINES])))
+def _kind(head: str) -> str | None:
+    """By the headings of a table, or the keys of JSON."""
+    lines = [set(map(plain, re.split(r"[,;|\t:{]", line))) for line in head.splitlines()[:HEADER_LINES]]
+    return next((kind for cells in lines for names, kind in _KINDS.items() if cells >= set(names.split())), None)

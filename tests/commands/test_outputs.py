@@ -73,6 +73,17 @@ def test_a_file_of_another_kind_is_kept_even_if_the_command_does_not_read_it(con
     assert Path("kept").read_bytes() == content
 
 
+@pytest.mark.parametrize("command", ["--candidates", "audit --out", "export-reference"])
+def test_an_output_replaces_its_own_kind_but_no_dictionary_or_model(site, cli, command):
+    kept = {"dictionary.csv": "code,name\nK,Potassium\n", "model.json": '{"format": "x", "format_version": 1}'}
+    for name, content in kept.items():
+        Path(name).write_text(content)
+        assert "would be overwritten" in cli("map-labs", *command.split(), name, status=2).output
+        assert Path(name).read_text() == content
+    for _ in range(2):
+        cli("map-labs", *command.split(), "out.csv")
+
+
 def test_an_earlier_output_is_replaced_through_its_link_and_keeps_its_mode():
     kept = review(row("K", POTASSIUM), name="drive/review.csv")
     kept.chmod(0o640)
