@@ -31,13 +31,16 @@ class Recoder:
             self.encoding = _unicode_form(piece) or self._code_page
             if self.encoding != self._code_page:
                 self._decoder = codecs.getincrementaldecoder(self.encoding)()
+        if self.encoding is None and self._code_page == DEFAULT_CODE_PAGE:
+            return piece  # Most exports are all ASCII, and need no work.
         try:
-            return self._decoder.decode(piece).encode()
+            text = self._decoder.decode(piece)
         except UnicodeError:
             raise InputError(
                 f"{self.name} is not {self.encoding or self._code_page} throughout. "
                 "Save it as UTF-8, or name its code page with --encoding."
             ) from None
+        return piece if self.encoding == "utf_8" else text.encode()
 
     def finish(self) -> None:
         try:
