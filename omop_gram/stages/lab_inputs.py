@@ -59,7 +59,7 @@ def make_ranker(
     with step("Indexing LOINC"):
         vocabulary = read_vocabulary(warehouse)
         if loinc:
-            vocabulary = vocabulary.completed_by(read_loinc_table(loinc))
+            vocabulary = vocabulary.completed_by(read_loinc_table(loinc, warehouse.settings.encoding))
         elif vocabulary.concepts.empty:
             vocabulary = read_ontology(warehouse)
         if vocabulary.concepts.empty:
