@@ -3,11 +3,13 @@
 import datetime as dt
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
 import omop_gram
 from omop_gram import demo
-from omop_gram.warehouse import cohorts, loinc, staged
+from omop_gram.warehouse import Migration, ResultTable, cohorts, loinc, staged
+from omop_gram.warehouse.schemas import columns
 from tests.engines import lab_reference as reference
 from tests.extraction.test_diagnoses import PEOPLE, VISITS, concept, condition
 from tests.support import load_rows, sql, write_rows
@@ -39,6 +41,8 @@ def omop(dsn):
         assert warehouse.source_name() == demo.NAME
         _extract_omop(warehouse, labs)
         _study_omop(warehouse)
+        _gaps_and_sizes(warehouse)
+        _migration(warehouse)
         vocabulary = loinc.read_vocabulary(warehouse)
         assert vocabulary.concepts.set_index("loinc").system.dropna().to_dict() == {"2823-3": "Ser/Plas"}
         assert vocabulary.synonyms.to_pylist() == [{"loinc": "2823-3", "synonym": "Kalium"}]
@@ -129,6 +133,48 @@ def _study_omop(warehouse):
     assert list(cohorts.read_cohort(warehouse, records, 6, "cohort").day) == [
         (day("2016-01-01") - day("1970-01-01")).days
     ]
+
+
+def _gaps_and_sizes(warehouse):
+    """Templates that a whole and tidy warehouse never needs."""
+    db = warehouse.db
+
+    def answer(template, schema, **parameters):
+        return [tuple(row.values()) for row in warehouse.query(template, schema, **parameters).to_pylist()]
+
+    period = columns(integer="person_id", date="start_date end_date")
+    patient = columns(integer="person_id birth_year is_marked_dead", text="sex", date="death_date")
+    first, last = day("2010-01-01"), day("2012-01-01")
+    with (
+        db.staged(pa.Table.from_pylist([{"person_id": 1}], period)) as open_period,
+        db.staged(pa.Table.from_pylist([{"person_id": 1, "start_date": first, "end_date": last}], period)) as seen,
+        db.staged(pa.Table.from_pylist([{"person_id": 1, "is_marked_dead": 1}], patient)) as dead,
+    ):
+        visit_code = warehouse.results.name(staged.VISIT_CODE)
+        closed = answer("common/diagnoses/closed_period", period, period=open_period, seen=seen, visit_code=visit_code)
+        assert closed == [(1, first, day("2018-03-04"))]
+        assert answer("common/diagnoses/dated_death", columns(date="death_date"), patient=dead, seen=seen) == [(last,)]
+        stored = {"patient": dead, "patient_period": seen, "visit_code": visit_code}
+        counts = columns(integer="n_people n_deaths n_periods n_visits")
+        assert answer("common/diagnoses/stored_count", counts, **stored) == [(1, 0, 1, 2)]
+    below = columns(integer="ancestor_id concept_id")
+    assert answer("omop/concept_below", below, ancestors=[1], values=[2, 9]) == [(1, 2)]
+    cohort = {"cohort": warehouse.table("cohort"), "column": "cohort_definition_id", "id": 5}
+    assert warehouse.count("common/cohort_size", **cohort) == 1
+    sizes = columns(integer="n_rows n_filled")
+    assert answer("common/source_size", sizes, table="concept", column="invalid_reason", first_local_concept=60) == [
+        (4, 0)
+    ]
+
+
+def _migration(warehouse):
+    results, rows = warehouse.results, [{"n": 1, "note": ODD}]
+    new = ResultTable("grown", columns(integer="n", text="note"), migrations=(Migration(added={"note": ODD}),))
+    results.write(ResultTable("grown", columns(integer="n")), pa.table({"n": [1]}))
+    assert results.arrow(new).to_pylist() == rows
+    results.create(new)
+    everything = {"table": new, "columns": new.schema.names, "where": {}}
+    assert results.query("common/select_rows", new.schema, **everything).to_pylist() == rows
 
 
 def _write_back_omop(warehouse, dsn, labs):

@@ -6,17 +6,17 @@ import pytest
 import sqlglot
 from sqlglot import exp
 
-from omop_gram.db import Sql, dialects, templates
+from omop_gram.db import Sql, TableName, dialects, templates
 from omop_gram.db.generic import Generic
 from tests.engines import specs
 
 # Every word that a statement may hold, apart from names and texts. Add one only if the engine's manual has it.
 EVERYWHERE = """
-    ABS ADD ALL ALTER AND AS AVG BETWEEN BIGINT BY CASE CAST COALESCE CREATE CURRENT DATE DAY DELETE DESC DISTINCT
-    DROP ELSE END EXISTS FLOOR FROM GROUP HAVING HOUR IF IN INSERT INTO IS JOIN LEFT LIKE LOWER LTRIM MATCHED MAX
-    MERGE MIN MONTH NOT NTILE NULL NULLIF ON OR ORDER OVER PARTITION PRECEDING RANK REPLACE RIGHT ROW ROWS SCHEMA
-    SELECT SET SQRT SUBSTRING SUM TABLE THEN TRANSLATE TRIM UNBOUNDED UNION UPDATE UPPER USING VALUES VIEW WHEN WHERE
-    WITH YEAR
+    ABS ADD ALL ALTER AND AS AVG BETWEEN BIGINT BY CASE CAST COALESCE CREATE CROSS CURRENT DATE DAY DELETE DESC
+    DISTINCT DROP ELSE END EXISTS FLOOR FROM GROUP HAVING HOUR IF IN INSERT INT INTEGER INTO IS JOIN LEFT LIKE LOWER
+    LTRIM MATCHED MAX MERGE MIN MINUTE MONTH NOT NTILE NULL NULLIF ON OR ORDER OVER PARTITION PRECEDING RANK REPLACE
+    RIGHT ROW ROWS SCHEMA SECOND SELECT SET SQRT SUBSTRING SUM TABLE THEN TRANSLATE TRIM UNBOUNDED UNION UPDATE UPPER
+    USING VALUES VIEW WHEN WHERE WITH YEAR
 """
 WORDS = {
     "mssql": """
@@ -25,11 +25,11 @@ WORDS = {
     """,
     "snowflake": """
         BOOLEAN CEIL CHARINDEX COUNT DATE_PART DOUBLE FALSE GREATEST_IGNORE_NULLS HASH LEAST_IGNORE_NULLS LIMIT
-        LISTAGG REPLACE TEMPORARY TIMESTAMPNTZ TRUE VARCHAR
+        LISTAGG REPLACE TEMPORARY TIMESTAMPNTZ TRUE VARCHAR ||
     """,
     "databricks": """
         BOOLEAN CEIL COLUMN COUNT DOUBLE EXTRACT FALSE FIRST GREATEST LAST LEAST LIMIT LISTAGG LOCATE NULLS REPLACE
-        STRING TEMPORARY TIMESTAMP_NTZ TRUE XXHASH64
+        STRING TIMESTAMP_NTZ TRUE XXHASH64 ||
     """,
 }
 QUOTED = {
@@ -77,17 +77,21 @@ def test_every_statement_keeps_to_each_dialect(generic_dsn, layout, monkeypatch)
         """With the statements inside it."""
         inner = {name: sent[part] for name, part in parameters.items() if isinstance(part, Sql) and part in sent}
         again = {name: rendered_for(engine, *part) for name, part in inner.items()}
+        if engine == "databricks" and statement.startswith("common/create_table"):  # It stages in ordinary tables.
+            again["table"] = TableName(("ours",), parameters["table"].name)
         return templates.render(statement, engine=engine, **parameters | again)
 
     monkeypatch.setattr(Generic, "render", watched)
     getattr(specs, layout)(generic_dsn)
     assert len({statement for statement, _ in sent.values()}) > 25
+    found = set()
     for engine in WORDS:
         for statement, parameters in sent.values():
             sql = dialects.translated(str(rendered_for(engine, statement, parameters)), engine)
             if engine == "mssql" and sql.startswith("EXEC"):
                 sql = sql.partition(" N'")[2][:-1].replace("''", "'")
-            assert not faults(sql, engine), (engine, statement, sql)
+            found |= {(engine, statement, fault) for fault in faults(sql, engine)}
+    assert not found, str(sorted(found))
 
 
 def test_sql_server_counts_by_the_key_that_tells_letter_cases_apart():
