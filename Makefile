@@ -30,4 +30,5 @@ install: .venv/.installed-dev
 
 .venv/.installed-dev: .venv/.installed
 	$(BIN)/pip install --quiet --editable ".[spark]" --group dev
+	$(BIN)/pip install --quiet --no-deps --group dialects
 	touch $@

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal
 
-from omop_gram.encoding import decode
+from omop_gram.encoding import code_page, decode
 from omop_gram.errors import InputError
 
 FILE = Path("omop-gram.toml")
@@ -49,6 +49,7 @@ class Settings:
                 raise InputError(f"The setting {name} must be text in quotes.")
             if value:
                 chosen[name] = value
+        code_page(chosen.get("encoding"))  # Refuses an unknown one before any work.
         return cls(**chosen)
 
 

@@ -80,7 +80,7 @@ def _numbered_batches(
             continue
         rows = np.arange(next_row, next_row + len(batch) + len(ragged))
         rows = rows[~np.isin(rows, [row.number for row in ragged])][: len(batch)] if ragged else rows
-        next_row, last_cell = rows[-1] + 1, batch.columns[-1][-1].as_py()
+        next_row, last_cell = int(rows[-1]) + 1, batch.columns[-1][-1].as_py()
         _refuse_open_quote(batch, rows, name, header)
         yield batch, rows
     _refuse_ragged(ragged, name, header)

@@ -19,8 +19,8 @@ FIGURES = ["frequency", *DECILES, "range_low", "range_high"]
 COLUMNS = ["format_version", "loinc", "ucum", *FIGURES]
 
 
-def read_reference(path: str | Path) -> pd.DataFrame:
-    table = files.read_table(path, COLUMNS[:3], FIGURES, unescape=True)
+def read_reference(path: str | Path, encoding: str | None = None) -> pd.DataFrame:
+    table = files.read_table(path, COLUMNS[:3], FIGURES, unescape=True, encoding=encoding)
     versions = set(files.numbers(table, "format_version")) or {FORMAT.version}
     table = FORMAT.migrated(table, versions.pop() if len(versions) == 1 else None, path)
     loinc = table.loinc.str.strip()

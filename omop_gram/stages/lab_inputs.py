@@ -55,7 +55,7 @@ def make_ranker(
     warehouse: Warehouse, codes: pd.DataFrame, loinc: File | None, reference: File | Sequence[File], fitted: File | None
 ) -> Ranker:
     weights = Fitted.read(fitted)
-    references = [weights.reference, *map(read_reference, listed(reference))]
+    references = [weights.reference, *(read_reference(path, warehouse.settings.encoding) for path in listed(reference))]
     with step("Indexing LOINC"):
         vocabulary = read_vocabulary(warehouse)
         if loinc:

@@ -94,7 +94,7 @@ class Results:
         self.db = db
         self.cdm = cdm.seen_from(db)
         self._cdm_place = cdm
-        self.schema = db.schema_path(schema)
+        self.schema = db.own_schema = db.schema_path(schema)
         self._settings = settings
         self._before_run = before_run
         self._record: RunRecord | None = None

@@ -65,7 +65,7 @@ def _remote(dsn: str) -> SparkSession:
         raise InputError("The DSN is not a Spark Connect URL such as sc://host:15002/;token=secret.") from None
     session = ConnectSession.Builder().channelBuilder(channel).create()
     session.client.set_retry_policies([DefaultPolicy(max_retries=CONNECT_RETRIES)])
-    return session  # type: ignore[return-value]
+    return session
 
 
 def _local(dsn: str, create: bool) -> SparkSession:
