@@ -1,13 +1,12 @@
 """Lab mapping through the command, with all that ships refitted without the site being scored.
 
-accuracy: each site beside Usagi's recorded figures. variants: each kind of evidence left out. pairs: the pair models.
-audit: planted faults. speed [CODES...]: a cold start. Without a case: all but speed.
+accuracy: each site beside a name matcher and Usagi's recorded figures. variants: each kind of evidence left out.
+pairs: the pair models. audit: planted faults. speed [CODES...]: a cold start. Without a case: all but speed.
 """
 
 import argparse
 import json
 import os
-import runpy
 import subprocess
 import sys
 import tempfile
@@ -22,13 +21,18 @@ import numpy as np
 import pandas as pd
 
 import omop_gram
-from benchmarks import SHARED
-from benchmarks.fit_mapping import DATA, LOINC, SITES, VALUES, fit, hidden, labelled, names, read, share_of
+from benchmarks import DATA
+from benchmarks.baselines import name_matcher
+from benchmarks.fit_mapping import public_sets
+from benchmarks.scorer import Scorer, read
 from omop_gram.labs.codes import read_codes
 from omop_gram.labs.fitted import Fitted
+from omop_gram.labs.fitting import VALUES, Fitter, hidden, share_of
+from omop_gram.labs.public_sets import SITES
 from omop_gram.labs.values import DECILES
 
 Case = Iterator[dict[str, Any]]
+LOINC = DATA / "loinc/Loinc.csv.gz"
 SETS = ("mimic4", "amsterdam", "finngen_partly_mapped")
 # Usagi 1.4.3's top-1 and top-5 on the same files, and its seconds on two cores. Recorded, not measured here.
 USAGI = {"mimic4": (0.17, 0.49), "amsterdam": (0.16, 0.42), "finngen_partly_mapped": (0.05, 0.19)}
@@ -40,10 +44,10 @@ class Bench:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.fitted, self.warehouse = cache(self._fitted), cache(self._warehouse)
-        self.yardstick = runpy.run_path(str(SHARED / "yardsticks/score_mapping.py"))
+        self.scorer, self._fitter = Scorer(read(LOINC)), cache(lambda: Fitter(public_sets()))
 
     def _fitted(self, site: str) -> Path:
-        fit([other for other in SITES if other != site]).write(self.folder / site)
+        self._fitter().fit([other for other in SITES if other != site]).write(self.folder / site)
         return self.folder / site
 
     def _warehouse(self, *, synonyms: bool = True) -> str:
@@ -93,8 +97,8 @@ class Bench:
         gap = (first.loinc_x == first.loinc_y) - first.probability.astype(float)
         miss = gap.groupby(first.probability.astype(float) // 0.2).sum().abs().sum() / len(first)
         # Development read lists of errors only for the other half.
-        unread = self.yardstick["score"](candidates, answers[answers.code.map(_is_odd)]) if not hide else None
-        return self.yardstick["score"](candidates, answers) | {
+        unread = self.scorer.score(candidates, answers[answers.code.map(_is_odd)]) if not hide else None
+        return self.scorer.score(candidates, answers) | {
             "calibration_error": round(miss, 3),
             "unread_half": unread,
         }
@@ -106,7 +110,9 @@ def _is_odd(code: str) -> bool:
 
 def accuracy(bench: Bench, sets: list[str]) -> Case:
     for name in sets or (*SETS, "finngen"):
-        yield {"set": name, **bench.scored(name), "usagi_top1_top5_recorded": USAGI.get(name)}
+        matched = name_matcher.candidates(read(DATA / f"labs/{name}.csv"), read(LOINC))
+        baseline = bench.scorer.score(matched, read(DATA / f"labs/{name}.answers.csv"))
+        yield {"set": name, **bench.scored(name), "name_matcher": baseline, "usagi_top1_top5_recorded": USAGI.get(name)}
 
 
 def variants(bench: Bench, sets: list[str]) -> Case:
@@ -145,14 +151,12 @@ def _panels(bench: Bench) -> Case:
             bench.command(
                 dsn=dsn, codes=given, fitted=bench.fitted("mimic4"), candidates=bench.folder / "candidates.csv"
             )
-            score = bench.yardstick["score"](
-                read(bench.folder / "candidates.csv"), read(DATA / "labs/mimic4.answers.csv")
-            )
+            score = bench.scorer.score(read(bench.folder / "candidates.csv"), read(DATA / "labs/mimic4.answers.csv"))
             yield {"set": "omop/mimic4_demo", "variant": f"{variant}, {panels} panels", **score}
 
 
 def pairs(bench: Bench, _: list[str]) -> Case:
-    summary = bench.command("group", codes=labelled("finngen"), fitted=bench.fitted("finngen"))
+    summary = bench.command("group", codes=public_sets().labelled("finngen"), fitted=bench.fitted("finngen"))
     for row in summary["pair_models"]:
         figures = row | {"blocking_recall": summary["blocking_recall"]}
         yield {"set": "finngen"} | {
@@ -162,8 +166,14 @@ def pairs(bench: Bench, _: list[str]) -> Case:
 
 def planted(site: str, share: float = 0.05) -> pd.DataFrame:
     """The site's mapped codes. Some get the mass code for the molar one or the reverse, some another analyte's."""
-    random, table = np.random.default_rng(0), names().catalogue.table
-    codes = labelled(site).query("loinc != ''").reset_index(drop=True).assign(fault="", answer=lambda rows: rows.loinc)
+    random, table = np.random.default_rng(0), public_sets().catalogue.table
+    codes = (
+        public_sets()
+        .labelled(site)
+        .query("loinc != ''")
+        .reset_index(drop=True)
+        .assign(fault="", answer=lambda rows: rows.loinc)
+    )
     table = (
         table[table.method == ""]
         .set_index("loinc")
@@ -209,7 +219,7 @@ def audit(bench: Bench, sites: list[str]) -> Case:
 def speed(bench: Bench, sizes: list[str]) -> Case:
     """The public sites' codes again and again, each copy with another word in its name and other values."""
     random = np.random.default_rng(0)
-    real = pd.concat([labelled(site) for site in SITES]).assign(loinc="")
+    real = pd.concat([public_sets().labelled(site) for site in SITES]).assign(loinc="")
     for size in map(int, sizes or ["5000", "17000", "170000"]):
         codes = real.iloc[random.permutation(size) % len(real)].reset_index(drop=True)
         extra = ["".join(letters) for letters in random.choice(list("abcdefghijklmnoprstuv"), (size, 4))]

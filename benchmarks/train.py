@@ -1,40 +1,37 @@
 """Seconds for one training epoch, beside the dense form of GRAM on the same data, sizes and batch size."""
 
 import argparse
-import importlib.util
 import json
 import time
 from dataclasses import replace
-from types import ModuleType
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks import SHARED
-from omop_gram.gram.arithmetic import product_type, tuned_for_training
-from omop_gram.gram.arrays import Ragged, Sequences, offsets_of
+from benchmarks.baselines import dense_gram
 from omop_gram.gram.glove import starting_embeddings
+from omop_gram.gram.kernels import product_type, tuned_for_training
+from omop_gram.gram.sequences import Sequences
 from omop_gram.gram.settings import Settings, named
 from omop_gram.gram.tasks import NextVisit, Outcome, Task
 from omop_gram.gram.training import Trainer, best_device
+from omop_gram.ragged import Ragged, offsets_of
 
 
 def main(arguments: list[str]) -> None:
-    yardstick = _yardstick()
     parser = argparse.ArgumentParser(prog="python -m benchmarks train", description=__doc__)
-    parser.add_argument("shape", choices=yardstick.SHAPES)
+    parser.add_argument("shape", choices=dense_gram.SHAPES)
     parser.add_argument("--baseline-batches", type=int, default=30, help="how many the dense form samples")
     parser.add_argument("--optimiser", choices=["adam", "adadelta"], default=Settings.optimiser)
     chosen = parser.parse_args(arguments)
-    shape = yardstick.SHAPES[chosen.shape]
-    task, ancestors = task_of(yardstick.patients(shape), shape), Ragged.of(list(yardstick.ancestors(shape)))
+    shape = dense_gram.SHAPES[chosen.shape]
+    task, ancestors = task_of(dense_gram.patients(shape), shape), Ragged.of(list(dense_gram.ancestors(shape)))
     settings = named("gram", f"paper-{chosen.shape}")
     if chosen.optimiser == "adam":
         settings = replace(settings, optimiser="adam", learning_rate=Settings.learning_rate)
 
-    Trainer(task.take(np.arange(settings.batch)), ancestors, settings, seed=0).epoch()  # the yardstick warms up too
+    Trainer(task.take(np.arange(settings.batch)), ancestors, settings, seed=0).epoch()  # the baseline warms up too
     trainer = Trainer(task, ancestors, settings, seed=0)
     started = time.perf_counter()
     trainer.epoch()
@@ -48,7 +45,7 @@ def main(arguments: list[str]) -> None:
     starting_embeddings(task.sequences.visits, ancestors, settings.embedding, seed=0)
     glove_seconds = time.perf_counter() - started
 
-    baseline = yardstick.seconds_per_epoch(shape, best_device().type, chosen.baseline_batches)
+    baseline = dense_gram.seconds_per_epoch(shape, best_device(), chosen.baseline_batches)
     figures = {
         "seconds_per_epoch": seconds,
         "baseline_seconds_per_epoch": baseline,
@@ -80,8 +77,8 @@ def gru_products(visits: int, settings: Settings) -> float:
     return (time.perf_counter() - started) * visits / (rows * repeats)
 
 
-def task_of(patients: list, shape: Any) -> Task:
-    """The yardstick's patients and labels. Its multi-hot visits hold each code once."""
+def task_of(patients: list, shape: dense_gram.Shape) -> Task:
+    """The baseline's patients and labels. Its multi-hot visits hold each code once."""
     visits = Ragged.of([np.unique(visit) for patient in patients for visit in patient])
     lengths = np.array([len(patient) for patient in patients])
     no_context = np.zeros((len(visits), 0), np.float32)
@@ -90,11 +87,3 @@ def task_of(patients: list, shape: Any) -> Task:
         return Outcome(sequences, np.arange(len(patients)) % 9 == 0)
     labels = Ragged.of([np.unique(visit % shape.labels) for patient in patients for visit in patient])
     return NextVisit(replace(sequences, lengths=lengths - 1), labels, shape.labels)
-
-
-def _yardstick() -> ModuleType:
-    spec = importlib.util.spec_from_file_location("dense_gram", SHARED / "yardsticks" / "dense_gram.py")
-    assert spec is not None and spec.loader is not None  # noqa: PT018
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module

@@ -3,8 +3,9 @@
 import numpy as np
 import torch
 
-from omop_gram.gram.arrays import Ragged, Sequences, blocks, offsets_of, ranges
-from omop_gram.gram.sparse import Pattern, indices
+from omop_gram.gram.kernels import Pattern, indices, pair_halves
+from omop_gram.gram.sequences import Sequences
+from omop_gram.ragged import Ragged, blocks, offsets_of, ranges
 
 SCORING_VISITS = 8192  # in one batch, which bounds the memory that scoring takes
 
@@ -18,9 +19,7 @@ class Codes:
         self.nodes = indices(nodes, device)
         self.pair_code = indices(owners, device)
         self.pairs_of_code = Pattern(Ragged(ancestors.offsets, local), len(nodes), device)
-        # Into a table of each node as a child and then as an ancestor.
-        halves = np.column_stack([2 * local[ancestors.offsets[owners]], 2 * local + 1]).ravel()
-        self.halves_of_pair = Pattern(Ragged(np.arange(0, len(halves) + 1, 2), halves), 2 * len(nodes), device)
+        self.halves_of_pair = pair_halves(local[ancestors.offsets[owners]], local, len(nodes), device)
 
 
 class Batch:

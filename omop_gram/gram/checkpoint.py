@@ -1,19 +1,18 @@
 """A training's state on disk, under a name that only the same data, settings and seed lead to."""
 
 import hashlib
-import json
+import io
 from dataclasses import fields, is_dataclass
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
-from torch import Tensor
+import torch
 
 from omop_gram.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # It is part of the name, so a training that an older release began starts afresh.
 SUFFIX = ".checkpoint"
 
 
@@ -21,28 +20,27 @@ class Checkpoint:
     def __init__(self, folder: Path, inputs: object) -> None:
         self.path = folder / f"{fingerprint((FORMAT_VERSION, inputs))}{SUFFIX}"
 
-    def restore(self, state: list[Tensor]) -> list[tuple[float, float]]:
-        """Fills `state`, and returns each finished epoch's losses. Without a whole file, training starts afresh."""
+    def read(self) -> tuple | None:
+        """What `save` was last given, on the CPU, or None without a whole file. Reading it runs no code."""
         try:
-            with safe_open(self.path, "pt") as file:
-                for number, tensor in enumerate(state):
-                    tensor.copy_(file.get_tensor(str(number)))
-                return [tuple(pair) for pair in json.loads(file.metadata()["losses"])]
-        except (FileNotFoundError, SafetensorError):
-            return []
+            return torch.load(self.path, "cpu", weights_only=True)
+        except (OSError, RuntimeError, EOFError, UnpicklingError):
+            return None
 
-    def save(self, state: list[Tensor], losses: list[tuple[float, float]]) -> None:
-        tensors = {str(number): tensor.to("cpu", copy=True) for number, tensor in enumerate(state)}
+    def save(self, state: tuple) -> None:
+        """Tensors and plain values, replacing the file in one step."""
+        torch.save(state, content := io.BytesIO())
         partial = self.path.with_suffix(f".partial{SUFFIX}")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(save(tensors, {"losses": json.dumps(losses)}))
+            partial.write_bytes(content.getbuffer())
             partial.replace(self.path)
         except OSError as error:
             raise InputError(f"Cannot write a checkpoint in {self.path.parent}: {error.strerror}.") from None
 
 
 def clear(folder: Path) -> None:
+    """Removes a finished run's checkpoints."""
     for path in folder.glob(f"*{SUFFIX}"):
         path.unlink()
 
@@ -53,7 +51,7 @@ def fingerprint(value: Any) -> str:
         value = [getattr(value, field.name) for field in fields(value)]
     if isinstance(value, list | tuple):
         value = "".join(map(fingerprint, value))
-    if isinstance(value, Tensor):
+    if isinstance(value, torch.Tensor):
         value = value.detach().cpu().numpy()
     content = np.ascontiguousarray(value).tobytes() if isinstance(value, np.ndarray) else repr(value).encode()
     return hashlib.sha256(content).hexdigest()[:24]

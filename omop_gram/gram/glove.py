@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from scipy import sparse
 
-from omop_gram.gram.arrays import Ragged, blocks
-from omop_gram.gram.sparse import Bags, indices
+from omop_gram.gram.kernels import Bags, indices
 from omop_gram.gram.training import best_device
+from omop_gram.ragged import Ragged, blocks
 
 STEPS = 25
 RATE = 0.15

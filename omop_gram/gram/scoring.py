@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 import torch
 
-from omop_gram.gram.arithmetic import threads_for
-from omop_gram.gram.arrays import Ragged, Sequences
 from omop_gram.gram.batches import Batch, Codes, ordered_rows
-from omop_gram.gram.network import Gram
+from omop_gram.gram.kernels import threads_for
+from omop_gram.gram.model import Gram
+from omop_gram.gram.sequences import Sequences
+from omop_gram.ragged import Ragged
 
 _CPU = torch.device("cpu")
 
@@ -49,7 +50,7 @@ def representations(networks: list[Gram], ancestors: Ragged) -> tuple[np.ndarray
 
 
 def _last_logits(network: Gram, batch: Batch, presence: torch.Tensor | None = None) -> torch.Tensor:
-    return network.after_last_visit(batch, presence)[:, 0]
+    return network(batch, presence)[:, 0]
 
 
 def _mean_of(networks: list[Gram], read: Callable[[Gram], torch.Tensor]) -> np.ndarray:

@@ -9,10 +9,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from omop_gram.gram.arrays import Ragged, Sequences, offsets_of
 from omop_gram.gram.batches import Batch
-from omop_gram.gram.network import Gram
-from omop_gram.gram.sparse import indices
+from omop_gram.gram.kernels import indices
+from omop_gram.gram.model import Gram
+from omop_gram.gram.sequences import Sequences
+from omop_gram.ragged import Ragged, offsets_of
 
 Loss = Callable[[Gram], Tensor]  # of one batch, whose arrays are all on the device already
 
@@ -85,7 +86,7 @@ class NextVisit:
         return logarithms - logarithms.mean()
 
     def loss(self, batch: Batch) -> Loss:
-        """Binary cross-entropy of the softmax, averaged over a history's visits and then over histories."""
+        """Equation (5): binary cross-entropy of the softmax, averaged over a history's visits, then over histories."""
         shares = 1 / (self.sequences.lengths[batch.rows][batch.history] * len(batch.rows))
         labels = self.labels.take(batch.visits + 1)
         present = indices(labels.owners * self.outputs + labels.values, batch.device)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,14 +12,13 @@ import numpy as np
 import torch
 
 from omop_gram.errors import OmopGramError
-from omop_gram.gram.arithmetic import threads_for, tuned_for_training
-from omop_gram.gram.arrays import Ragged
 from omop_gram.gram.batches import Batch, ordered_rows, similar_rows
 from omop_gram.gram.checkpoint import Checkpoint
-from omop_gram.gram.network import Gram
-from omop_gram.gram.optimiser import Optimiser
+from omop_gram.gram.kernels import threads_for, tuned_for_training
+from omop_gram.gram.model import Gram
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.tasks import Loss, Task
+from omop_gram.ragged import Ragged
 
 _RESIDENT_PAIRS = {"cpu": 10_000_000, "cuda": 200_000_000}  # up to which a device keeps its prepared batches
 
@@ -30,6 +30,7 @@ class Epoch:
 
 
 def best_device() -> torch.device:
+    """A GPU where PyTorch sees one."""
     return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
@@ -48,7 +49,7 @@ class Trainer:
                 network.basic.copy_(torch.from_numpy(basic))
             network.basic[0] = 0  # Node 0 is for codes that cannot be read, which training may never meet.
         self.network = network.to(best_device()).eval()
-        self._optimiser = Optimiser(self.network, settings)
+        self._optimiser = _optimiser(self.network, settings)
         self._rows = similar_rows(task.runs.lengths, settings.batch, np.random.default_rng(seed))
 
     def fit(self, validation: Task, checkpoints: Path | None = None) -> list[Epoch]:
@@ -56,19 +57,21 @@ class Trainer:
 
         With a folder of `checkpoints`, it carries on from the last epoch that an equal call finished.
         """
-        weights = [value.data for value in self.network.parameters()]
-        best = [value.clone() for value in weights]
-        state = [*weights, *best, *self._optimiser.state()]
-        inputs = (self.task, validation, self.ancestors, self.settings, self.seed, weights)
+        weights = self.network.state_dict()  # These tensors are the network's own, and change as it trains.
+        best, losses = deepcopy(weights), []
+        inputs = (self.task, validation, self.ancestors, self.settings, self.seed, list(weights.values()))
         checkpoint = Checkpoint(checkpoints, inputs) if checkpoints else None
-        losses = checkpoint.restore(state) if checkpoint else []
+        if checkpoint and (saved := checkpoint.read()):
+            latest, optimiser, best, losses = saved
+            self.network.load_state_dict(latest)
+            self._optimiser.load_state_dict(optimiser)
         while len(losses) < self.settings.max_epochs and _since_best(losses) < self.settings.patience:
             losses.append((self.epoch(len(losses)), self.loss(validation)))
             if not _since_best(losses):
-                _copy(weights, best)
+                best = deepcopy(weights)
             if checkpoint:
-                checkpoint.save(state, losses)
-        _copy(best, weights)
+                checkpoint.save((weights, self._optimiser.state_dict(), best, losses))
+        self.network.load_state_dict(best)
         return [Epoch(*pair) for pair in losses]
 
     def epoch(self, number: int = 0) -> float:
@@ -80,7 +83,9 @@ class Trainer:
             for batch in random.permutation(len(self._rows)).tolist():
                 loss_of = self._resident[batch] if self._resident else self._prepared(self.task, self._rows[batch])
                 loss = loss_of(self.network)
-                self._optimiser.step(loss)
+                loss.backward()
+                self._optimiser.step()
+                self._optimiser.zero_grad()
                 total += loss.detach() * len(self._rows[batch])
         self.network.eval()
         return _finite(total.item() / len(self.task.runs))
@@ -102,13 +107,20 @@ class Trainer:
         return task.loss(Batch(task.runs, self.ancestors, rows, self.network.device))
 
 
+def _optimiser(network: Gram, settings: Settings) -> torch.optim.Optimizer:
+    """With L2 on every matrix but the GRU's. The decay is the gradient of `l2` times the sum of squares."""
+    penalised: list[torch.Tensor] = []
+    free: list[torch.Tensor] = []
+    for name, value in network.named_parameters():
+        (penalised if value.ndim > 1 and not name.startswith("gru.") else free).append(value)
+    groups: list[dict] = [{"params": penalised, "weight_decay": 2 * settings.l2}, {"params": free}]
+    if settings.optimiser == "adam":
+        return torch.optim.Adam(groups, settings.learning_rate, fused=True)
+    return torch.optim.Adadelta(groups, settings.learning_rate, rho=0.95, foreach=True)
+
+
 def _since_best(losses: list[tuple[float, float]]) -> int:
     return len(losses) - 1 - int(np.argmin([validation for _, validation in losses])) if losses else 0
-
-
-def _copy(sources: list[torch.Tensor], targets: list[torch.Tensor]) -> None:
-    for source, target in zip(sources, targets, strict=True):
-        target.copy_(source)
 
 
 @contextmanager

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import linkage
 
-from omop_gram.labs.arrays import pair_key, split_key
 from omop_gram.labs.codes import Site
 from omop_gram.labs.values import coordinates
+from omop_gram.ragged import pair_key, split_key
 
 SPLIT_FROM = 15  # As in the paper.
 LARGEST_NAMED = 120

@@ -9,11 +9,13 @@ import pandas as pd
 
 from omop_gram import files
 from omop_gram.errors import InputError
+from omop_gram.labs import features
 from omop_gram.labs.network import Network
 from omop_gram.labs.reference import read_reference, write_reference
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parent / "shipped"
+_FEATURES = {"ranker": features.RANKER, "pairs": features.PAIRS}
 POPULARITY = ["listed", "network"]  # From LOINC's list of common tests and from OHDSI's sites; 1 is the commonest.
 
 
@@ -26,15 +28,15 @@ class Fitted:
 
     @classmethod
     def read(cls, folder: str | Path | None = None) -> Fitted:
+        """What `write` left in a folder; by default, what ships."""
         folder = Path(folder or SHIPPED)
         try:
             weights = json.loads((folder / "weights.json").read_text("utf-8"))
-            if weights["format_version"] != FORMAT_VERSION:
+            if weights["format_version"] == 1:  # It had no names.
+                weights |= {name: weights[name] | {"features": names} for name, names in _FEATURES.items()}
+            elif weights["format_version"] != FORMAT_VERSION:
                 raise InputError(f"The weights in {folder} have another format than this omop-gram reads.")
-            networks = [
-                Network(**{part: np.array(values, np.float32) for part, values in weights[name].items()})
-                for name in ("ranker", "pairs")
-            ]
+            ranker, pairs = (_network(weights[name], names, folder) for name, names in _FEATURES.items())
         except OSError, ValueError, KeyError, TypeError:
             raise InputError(f"{folder} holds no fitted lab mapping that can be read.") from None
         popularity = files.read_table(folder / "popularity.csv", ["loinc", "ucum", *POPULARITY])
@@ -42,16 +44,33 @@ class Fitted:
             {"loinc": popularity.loinc, "ucum": popularity.ucum}
             | {name: files.numbers(popularity, name) for name in POPULARITY}
         )
-        return cls(networks[0], networks[1], read_reference(folder / "reference.csv"), popularity)
+        return cls(ranker, pairs, read_reference(folder / "reference.csv"), popularity)
 
     def write(self, folder: Path) -> None:
+        """Three files: the weights under their features' names, the reference figures, and the popularity."""
         networks = {
-            name: {part: values.astype(float).round(4).tolist() for part, values in vars(network).items()}
+            name: {"features": _FEATURES[name]}
+            | {part: values.astype(float).round(4).tolist() for part, values in vars(network).items()}
             for name, network in (("ranker", self.ranker), ("pairs", self.pairs))
         }
         files.write_text(folder / "weights.json", json.dumps({"format_version": FORMAT_VERSION, **networks}) + "\n")
         write_reference(self.reference, folder / "reference.csv")
         files.write_csv(self.popularity, folder / "popularity.csv")
+
+
+def _network(stored: dict, names: tuple[str, ...], folder: Path) -> Network:
+    """With its weights in the order of `names`."""
+    given = list(stored.pop("features"))
+    if different := sorted(set(given) ^ set(names)):
+        raise InputError(
+            f"The weights in {folder} were fitted on other features than this omop-gram measures "
+            f"({', '.join(different)}). Fit them again."
+        )
+    parts = {part: np.array(values, np.float32) for part, values in stored.items()}
+    if not len(parts["direct"]) == len(parts["inner"]) == len(given) == len(names):
+        raise ValueError("Each feature must have one row of weights.")
+    order = [given.index(name) for name in names]
+    return Network(parts["direct"][order], parts["inner"][order], parts["bias"], parts["outer"])
 
 
 def popularity_of_rank(rank: pd.Series) -> pd.Series:

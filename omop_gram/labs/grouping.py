@@ -10,9 +10,9 @@ from scipy.special import expit, logit
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
 from omop_gram.labs import paper
-from omop_gram.labs.arrays import Members, pair_key, top
 from omop_gram.labs.blocking import named_blocks, pairs_in, unit_blocks
 from omop_gram.labs.ranking import Ranker
+from omop_gram.ragged import Members, pair_key, top
 
 OURS = "omop-gram"
 SAME_TEST = 0.5

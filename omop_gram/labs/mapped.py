@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from omop_gram.labs.arrays import Best, Members, pair_key, pick
 from omop_gram.labs.catalogue import Catalogue
 from omop_gram.labs.codes import Site
 from omop_gram.labs.network import Lists, Network
 from omop_gram.labs.pairs import Pairs, Partners
 from omop_gram.labs.units import CONTRADICTS
+from omop_gram.ragged import Best, Members, pair_key, pick
 
 LEVELS = ("concept", "family", "analyte")
 MOST_TEACHERS = 2000  # Training on a site reads no more codes than this.

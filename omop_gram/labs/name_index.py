@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from scipy import sparse
 
 from omop_gram.labs import words
-from omop_gram.labs.arrays import Best, group_max, incidence, top
 from omop_gram.labs.catalogue import Catalogue
 from omop_gram.labs.reading import known
+from omop_gram.ragged import Best, group_max, incidence, top
 
 MOST_SHARED = 60  # A synonym of more analytes than this ("Chemistry") names none of them.
 NUMERATOR, SYNONYM, OFFICIAL = range(3)  # A term's standing. "Neutrophils" is the numerator of Neutrophils/Leukocytes.

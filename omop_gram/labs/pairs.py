@@ -5,11 +5,11 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit
 
-from omop_gram.labs import words
-from omop_gram.labs.arrays import Members, incidence, pair_key, split_key, top, top_of_rows
+from omop_gram.labs import features, words
 from omop_gram.labs.codes import Site
 from omop_gram.labs.network import Lists, Network
 from omop_gram.labs.values import Likeness, Nearest, aligned
+from omop_gram.ragged import Members, incidence, pair_key, split_key, top, top_of_rows
 
 BY_NAME = 12
 BY_VALUES = 6
@@ -31,58 +31,53 @@ class Pairs:
         self._sample[site.samples.owner[::-1]] = np.arange(len(site.samples))[::-1]  # Results before normal ranges.
         self._dimension = np.array([unit.dimension for unit in site.units], object)[site.unit_id]
 
-    def features(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        """The same for either order."""
+    def measures(self, left: np.ndarray, right: np.ndarray) -> dict[str, np.ndarray]:
+        """For each pair of the site's rows. The same for either order."""
         site = self.site
-        both = {
-            name: (side[left], side[right])
-            for name, side in (("unit", self._dimension), ("specimen", site.specimen), ("group", site.group))
+        measures = {
+            **_overlaps("letters", self.letters, left, right),
+            **_overlaps("words", self.words, left, right),
+            "whole name": (self._whole[left] * self._whole[right]).sum(axis=1),
+            "same start": (self.start[left] == self.start[right]) & (self.start[left] >= 0),
+            "unnamed": (self.start[left] < 0) | (self.start[right] < 0),
+            "other numbers": self._numbers[left] != self._numbers[right],
+            "other timing": site.timed[left] != site.timed[right],
+            # Blood often goes without saying, and other kinds of specimen do not.
+            "one names a group": ((site.group[left] == "") != (site.group[right] == ""))
+            & (site.group[left] + site.group[right] != "blood"),
+            "a pair": np.ones(len(left)),
         }
-        known = {name: (one != "") & (other != "") for name, (one, other) in both.items()}
-        same = {name: one == other for name, (one, other) in both.items()}
-        columns = [
-            *_overlaps(self.letters, left, right),
-            *_overlaps(self.words, left, right),
-            _overlaps(self._whole, left, right)[0],
-            (self.start[left] == self.start[right]) & (self.start[left] >= 0),
-            (self.start[left] < 0) | (self.start[right] < 0),
-            self._numbers[left] != self._numbers[right],
-            site.timed[left] != site.timed[right],
-            *(known[name] & same[name] for name in both),
-            *(known[name] & ~same[name] for name in both),
-            ~known["group"] & ~same["group"] & (both["group"][0] + both["group"][1] != "blood"),
-            *self._value_features(left, right),
-            np.ones(len(left)),
-        ]
-        return np.stack(columns, axis=1, dtype=np.float32)
+        for name, side in (("unit", self._dimension), ("specimen", site.specimen), ("group", site.group)):
+            known, same = (side[left] != "") & (side[right] != ""), side[left] == side[right]
+            measures |= {f"same {name}": known & same, f"other {name}": known & ~same}
+        return measures | self._value_measures(left, right)
 
-    def _value_features(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        columns = np.zeros((7, len(left)), np.float32)
+    def features(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """pair x feature."""
+        measures = self.measures(left, right)
+        return np.stack([measures[name] for name in features.PAIRS], axis=1, dtype=np.float32)
+
+    def _value_measures(self, left: np.ndarray, right: np.ndarray) -> dict[str, np.ndarray]:
         at = np.flatnonzero((self._sample[left] >= 0) & (self._sample[right] >= 0))
         ours, theirs = (self.site.samples[self._sample[side[at]]] for side in (left, right))
         converted, comparable = aligned(ours, theirs)
         like = Likeness.of(ours.deciles, converted)
         trust = np.log10(np.minimum(self.site.volume[left[at]], self.site.volume[right[at]]).clip(1, 1000)) / 3
-        measures = [
-            like.closeness,
-            like.surprise,
-            np.exp(-like.distance),
-            like.width_ratio,
-            trust,
-            trust * like.closeness,
-        ]
-        columns[:, at] = comparable * np.stack([*measures, np.ones(len(at))])
-        return columns
+        measures = {"closeness": like.closeness, "surprise": like.surprise, "same magnitude": np.exp(-like.distance)}
+        measures |= {"width ratio": like.width_ratio, "compared": np.ones(len(at))}
+        measures |= {"trust": trust, "trusted closeness": trust * like.closeness}
+        return {name: np.bincount(at, values * comparable, len(left)) for name, values in measures.items()}
 
     def probabilities(self, network: Network, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """The chance that each pair is the same test."""
         none = network.scores(np.zeros((1, len(network.direct)), np.float32))
         return expit(network.scores(self.features(left, right)) - none)
 
     def lists(self, left: np.ndarray, right: np.ndarray, same: np.ndarray) -> Lists:
         """Training data: each pair beside the choice of "not the same"."""
-        features = self.features(left, right)
+        pairs = self.features(left, right)
         answer = np.stack([~same, same], axis=1)
-        items = np.stack([np.zeros_like(features), features], axis=1)
+        items = np.stack([np.zeros_like(pairs), pairs], axis=1)
         return Lists(items, np.ones_like(answer), answer, answer, np.ones(len(same)), np.ones(len(same)))
 
 
@@ -125,9 +120,9 @@ def _weighted(holds: sparse.csr_array) -> sparse.csr_array:
     return sparse.csr_array((weights.astype(np.float32), column, holds.indptr), (holds.shape[0], len(used) + 1))
 
 
-def _overlaps(vectors: sparse.csr_array, left: np.ndarray, right: np.ndarray) -> list[np.ndarray]:
+def _overlaps(name: str, vectors: sparse.csr_array, left: np.ndarray, right: np.ndarray) -> dict[str, np.ndarray]:
     """The cosine, and how much of the one that is covered best lies in the other."""
     one, other = vectors[left], vectors[right]
     shared = one * other
-    held = shared.sign()
-    return [shared.sum(axis=1), np.maximum((one * held).power(2).sum(axis=1), (other * held).power(2).sum(axis=1))]
+    covered = [(side * shared.sign()).power(2).sum(axis=1) for side in (one, other)]
+    return {name: shared.sum(axis=1), f"{name} covered": np.maximum(*covered)}

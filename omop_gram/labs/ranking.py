@@ -25,12 +25,15 @@ REMEMBERED = (
 
 
 class Ranker:
+    """Ranks LOINC codes for a site's `codes`, of which those with a `loinc` count as mapped."""
+
     def __init__(self, knowledge: Knowledge, fitted: Fitted, codes: pd.DataFrame) -> None:
         self.knowledge, self.network = knowledge, fitted.ranker
         self.site = Site(codes, knowledge.names.vocabulary)
         concept = knowledge.catalogue.find(self.site.table.loinc)
         self.mapped = mapped = Mapped(knowledge.catalogue, self.site, concept, fitted.pairs)
         self.evidence = Evidence(knowledge, self.site, mapped)
+        # The power that evens the odds within a family: 0.6 with no mapped codes, 0.8 with 200, and 1 in the end.
         self._habit = 1 - 0.4 / (1 + len(mapped.rows) / 200)
 
     def learn(self) -> Ranker:
@@ -93,6 +96,7 @@ class Ranker:
 
 
 def in_order(ranked: pd.DataFrame) -> pd.DataFrame:
+    """Each row's candidates by falling probability, with their `rank`."""
     ranked = ranked.sort_values(["row", "probability", "concept"], ascending=[True, False, True])
     return ranked.assign(rank=ranked.groupby("row").cumcount() + 1)
 

@@ -9,10 +9,10 @@ import pandas as pd
 from omop_gram import files
 from omop_gram.errors import InputError
 from omop_gram.files.formats import Format
-from omop_gram.labs.arrays import Members, group_max
 from omop_gram.labs.catalogue import Catalogue
 from omop_gram.labs.units import CONTRADICTS, bridges, read_unit
 from omop_gram.labs.values import DECILES, Nearest, Samples, completed
+from omop_gram.ragged import Members, group_max
 
 FORMAT = Format[pd.DataFrame]()
 FIGURES = ["frequency", *DECILES, "range_low", "range_high"]

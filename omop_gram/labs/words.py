@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from omop_gram.labs.arrays import incidence, spans
+from omop_gram.ragged import incidence, spans
 
 _LETTERS = {"ß": "ss", "ø": "o", "æ": "ae", "œ": "oe", "ł": "l", "ı": "i", "đ": "d", "++": "2 "}
 _OTHER_ALPHABETS = {

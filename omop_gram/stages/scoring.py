@@ -10,8 +10,8 @@ import pyarrow as pa
 from scipy import special
 
 from omop_gram.errors import InputError
-from omop_gram.gram.arrays import Ragged, blocks
 from omop_gram.progress import bar
+from omop_gram.ragged import Ragged, blocks
 from omop_gram.stages.study_source import Site
 from omop_gram.study import explanations
 from omop_gram.study.design import Population, scored_population

@@ -7,8 +7,9 @@ from functools import partial
 import numpy as np
 from scipy import sparse, special
 
-from omop_gram.gram.arrays import Sequences, blocks
+from omop_gram.gram.sequences import Sequences
 from omop_gram.gram.settings import Settings
+from omop_gram.ragged import blocks
 from omop_gram.study import logistic, splits
 from omop_gram.study.histories import AGE_AND_SEX, CONTEXT
 from omop_gram.study.reader import Reader

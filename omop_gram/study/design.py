@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.errors import InputError
-from omop_gram.gram.arrays import ranges
+from omop_gram.ragged import ranges
 from omop_gram.study.records import NEVER, YEAR, Records
 from omop_gram.study.vocabulary import Hierarchy
 

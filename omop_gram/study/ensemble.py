@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pandas as pd
 
-from omop_gram.gram.arrays import Ragged
 from omop_gram.gram.glove import starting_embeddings
-from omop_gram.gram.network import Gram
+from omop_gram.gram.model import Gram
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.tasks import Task
 from omop_gram.gram.training import Trainer
 from omop_gram.progress import bar
+from omop_gram.ragged import Ragged
 from omop_gram.study.splits import Fold
 
 

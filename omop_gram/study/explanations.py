@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from omop_gram.gram.arrays import Ragged, Sequences, blocks, offsets_of, ranges
 from omop_gram.gram.scoring import batches, code_effects, representations
+from omop_gram.gram.sequences import Sequences
+from omop_gram.ragged import Ragged, blocks, offsets_of, ranges
 from omop_gram.study.risk_model import RiskModel
 
 TOP_CODES, TOP_VISITS = 5, 3

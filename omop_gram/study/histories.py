@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from omop_gram.gram.arrays import Ragged, Sequences, blocks, offsets_of, ranges
+from omop_gram.gram.sequences import Sequences
+from omop_gram.ragged import Ragged, blocks, offsets_of, ranges
 from omop_gram.study.records import VISIT_TYPES, YEAR, Records
 
 CONTEXT = (

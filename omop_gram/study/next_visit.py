@@ -10,11 +10,12 @@ import pandas as pd
 from scipy import special
 
 from omop_gram.errors import InputError
-from omop_gram.gram.arrays import Ragged, Sequences
 from omop_gram.gram.batches import Batch
 from omop_gram.gram.scoring import batches, next_visit_probabilities
+from omop_gram.gram.sequences import Sequences
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.tasks import NextVisit
+from omop_gram.ragged import Ragged
 from omop_gram.study import logistic, splits
 from omop_gram.study.ensemble import Ensemble, train_ensemble
 from omop_gram.study.histories import read_histories

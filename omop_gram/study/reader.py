@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from omop_gram.gram.arrays import Sequences
+from omop_gram.gram.sequences import Sequences
 from omop_gram.gram.settings import Settings
 from omop_gram.study.vocabulary import Coded, Vocabulary
 

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy import sparse, special
 
-from omop_gram.gram.arrays import Ragged, Sequences
-from omop_gram.gram.network import Gram
+from omop_gram.gram.model import Gram
 from omop_gram.gram.scoring import outcome_logits
+from omop_gram.gram.sequences import Sequences
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.tasks import Outcome
+from omop_gram.ragged import Ragged
 from omop_gram.study import logistic, splits
 from omop_gram.study.ensemble import train_ensemble
 from omop_gram.study.histories import AGE_AND_SEX

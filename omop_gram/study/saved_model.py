@@ -13,7 +13,7 @@ from safetensors import numpy as safetensors
 
 from omop_gram.errors import InputError
 from omop_gram.files import write_text
-from omop_gram.gram.network import Gram
+from omop_gram.gram.model import Gram
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.training import best_device
 from omop_gram.study.design import Design

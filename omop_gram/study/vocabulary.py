@@ -9,8 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from omop_gram.errors import InputError
-from omop_gram.gram.arrays import Ragged, Sequences
+from omop_gram.gram.sequences import Sequences
 from omop_gram.gram.settings import Ancestors, Settings
+from omop_gram.ragged import Ragged
 
 Hierarchy = Mapping[str, Sequence[str]]  # each code's ancestors, nearest first
 UNKNOWN = "UNKNOWN"  # node 0, whose embedding starts at zero

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from omop_gram.gram import arithmetic, network
-from omop_gram.gram.arrays import Ragged
+from omop_gram.gram import kernels
 from omop_gram.gram.batches import Batch
-from omop_gram.gram.network import Gram
+from omop_gram.gram.model import Gram
 from omop_gram.gram.scoring import outcome_logits
 from omop_gram.gram.settings import Settings
 from omop_gram.gram.tasks import NextVisit, Outcome
+from omop_gram.ragged import Ragged
 from tests.gram.toy import ANCESTORS, NODES, histories
 
 CPU = torch.device("cpu")
@@ -91,10 +91,27 @@ def test_next_visit_loss_and_gradients_equal_the_dense_form():
     torch.testing.assert_close(found, loss_and_gradients(model, torch.stack(each).mean()), rtol=1e-6, atol=1e-7)
 
 
+def test_visits_without_codes_equal_the_dense_form():
+    people, model = histories(3, longest=1), new_model()
+    empty = replace(people, visits=Ragged.of([[]] * 3))
+    np.testing.assert_allclose(
+        outcome_logits([model], empty, ANCESTORS), dense_logits(model, empty).detach(), atol=1e-6
+    )
+    assert all(
+        value.isfinite().all() for value in loss_and_gradients(model, sparse_loss(Outcome(empty, np.ones(3)), model))
+    )
+
+
+def test_the_weights_keep_the_names_that_saved_models_use():
+    attention = ["attention.u", "attention.child.weight", "attention.child.bias", "attention.ancestor.weight"]
+    gru = ["gru.weight_ih_l0", "gru.weight_hh_l0", "gru.bias_ih_l0", "gru.bias_hh_l0"]
+    assert list(new_model().state_dict()) == ["basic", *attention, *gru, "output.weight", "output.bias"]
+
+
 def rounding_error(task, model, monkeypatch):
     found = {}
     for low in (None, torch.bfloat16):
-        monkeypatch.setattr(network, "product_type", lambda *_, low=low: low)
+        monkeypatch.setattr(kernels, "product_type", lambda *_, low=low: low)
         found[low] = loss_and_gradients(model, sparse_loss(task, model))
     return max((rounded - exact).norm() / exact.norm() for exact, rounded in zip(*found.values(), strict=True))
 
@@ -117,7 +134,7 @@ def test_rounded_products_keep_a_long_memory(hidden, monkeypatch):
 
 
 def test_scoring_is_never_rounded():
-    model = new_model(settings=replace(SETTINGS, hidden=arithmetic.WIDE)).eval()
+    model = new_model(settings=replace(SETTINGS, hidden=kernels.WIDE)).eval()
     np.testing.assert_allclose(
         outcome_logits([model], histories(4), ANCESTORS), dense_logits(model, histories(4)).detach(), atol=1e-5
     )

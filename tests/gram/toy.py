@@ -1,11 +1,18 @@
 """Six codes in a graph of uneven depth, with two parents for one and an inner node that is itself a code."""
 
 import numpy as np
+from scipy.stats import mannwhitneyu
 
-from omop_gram.gram.arrays import Ragged, Sequences, offsets_of
+from omop_gram.gram.sequences import Sequences
+from omop_gram.ragged import Ragged, offsets_of
 
 NODES = 10
 ANCESTORS = Ragged.of([[1, 7, 9], [2, 7, 8, 9], [3, 8, 9], [4, 9], [5], [7, 9]])
+
+
+def roc_auc_score(labels, scores):
+    """Without scikit-learn, which these tests must do without."""
+    return mannwhitneyu(scores[labels], scores[~labels]).statistic / (labels.sum() * (~labels).sum())
 
 
 def histories(count, shortest=1, seed=0, longest=5):

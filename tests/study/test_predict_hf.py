@@ -11,7 +11,7 @@ from scipy import special
 import omop_gram
 from omop_gram import demo
 from omop_gram.errors import InputError
-from omop_gram.gram.arrays import Ragged
+from omop_gram.ragged import Ragged
 from omop_gram.stages import scoring
 from omop_gram.study import explanations
 from omop_gram.study.baselines import BASELINES

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 
-from omop_gram.gram.arrays import Ragged, Sequences
+from omop_gram.gram.sequences import Sequences
 from omop_gram.gram.settings import Settings, named
+from omop_gram.ragged import Ragged
 from omop_gram.study.vocabulary import Coded, Vocabulary
 
 CODES = ["common", "new", "rare", "unplaced"]

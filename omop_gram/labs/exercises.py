@@ -37,6 +37,7 @@ _CLUTTER = ["lab2", "xq", "(ext)", "zl", "ii", "acme", "routine", "stat", "zb7",
 
 
 def generate(site: str, catalogue: Catalogue, popularity: np.ndarray, reference: pd.DataFrame) -> pd.DataFrame:
+    """The codes of one of EXERCISES, with their answers. `popularity` is by concept; `reference` lends them values."""
     habits, random = EXERCISES[site], np.random.default_rng(list(EXERCISES).index(site))
     table = catalogue.table.assign(popularity=popularity)
     chosen = table.iloc[random.choice(len(table), SIZE, p=_chances(table, habits))]

@@ -1,16 +1,73 @@
-"""Small NumPy idioms for lists of different lengths that are stored flat."""
+"""Lists of different lengths that are stored flat, and the NumPy idioms for working on them."""
 
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 
 
+def offsets_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each of consecutive runs starts, and where the last ends."""
+    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`arange(start, start + length)` for each pair, joined."""
+    offsets = offsets_of(lengths)
+    joined = np.repeat(starts - offsets[:-1], lengths)
+    joined += np.arange(offsets[-1])
+    return joined
+
+
+def blocks(sizes: np.ndarray, total: int) -> list[np.ndarray]:
+    """Runs of consecutive rows whose sizes add up to about `total`. Working by block bounds the memory."""
+    block = np.cumsum(sizes) // total
+    return np.split(np.arange(len(sizes)), np.flatnonzero(np.diff(block)) + 1) if len(sizes) else []
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Lists of integers: list i is `values[offsets[i]:offsets[i + 1]]`."""
+
+    offsets: np.ndarray
+    values: np.ndarray
+
+    @classmethod
+    def of(cls, lists: list) -> Self:
+        values = np.concatenate([np.zeros(0), *lists]).astype(np.int64)
+        return cls(offsets_of(np.array([len(each) for each in lists], np.int64)), values)
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The list that each value is in."""
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    def take(self, rows: np.ndarray) -> Self:
+        starts = self.offsets[rows]
+        lengths = self.offsets[rows + 1] - starts
+        return type(self)(offsets_of(lengths), self.values[ranges(starts, lengths)])
+
+    def matrix(self, width: int) -> sparse.csr_array:
+        """Counts: a row for each list, a column for each value."""
+        ones = np.ones(len(self.values), np.float32)
+        return sparse.csr_array((ones, self.values, self.offsets), shape=(len(self), width), copy=True)
+
+
 def spans(starts: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Every position of every range, and beside it the number of its range."""
-    sizes = ends - starts
-    owner = np.repeat(np.arange(len(sizes)), sizes)
-    return owner, np.arange(len(owner)) + (starts - (np.cumsum(sizes) - sizes))[owner]
+    """For every position of every range: the number of its range, and the position."""
+    return np.repeat(np.arange(len(starts)), ends - starts), ranges(starts, ends - starts)
 
 
 class Members:
@@ -52,6 +109,7 @@ def group_max(groups: np.ndarray, values: np.ndarray, size: int) -> np.ndarray:
 
 
 def pair_key(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    """One integer for each pair, which sorts as the pairs do. `split_key` undoes it."""
     return (left.astype(np.int64) << 32) + right
 
 
@@ -79,6 +137,7 @@ class Best:
         return np.append(self.positions, -1)[np.where(self._keys[at] == keys, at, -1)]
 
     def score(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        """0 for a pair that is absent."""
         return pick(self._scores, self.position(left, right))
 
 
@@ -95,5 +154,6 @@ def incidence(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> 
 
 
 def entries(matrix: sparse.csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """`matrix[rows, columns]`, also for no rows."""
     matrix.sort_indices()
     return matrix[rows, columns] if len(rows) else np.zeros(0)
