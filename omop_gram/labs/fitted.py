@@ -9,14 +9,21 @@ import pandas as pd
 
 from omop_gram import files
 from omop_gram.errors import InputError
+from omop_gram.files.formats import Format
 from omop_gram.labs import features
 from omop_gram.labs.network import Network
 from omop_gram.labs.reference import read_reference, write_reference
 
-FORMAT_VERSION = 2
 SHIPPED = Path(__file__).parent / "shipped"
 _FEATURES = {"ranker": features.RANKER, "pairs": features.PAIRS}
 POPULARITY = ["listed", "network"]  # From LOINC's list of common tests and from OHDSI's sites; 1 is the commonest.
+
+
+def _with_names(weights: dict) -> dict:
+    return {name: weights[name] | {"features": names} for name, names in _FEATURES.items()}
+
+
+FORMAT = Format[dict](migrations=(_with_names,))
 
 
 @dataclass(frozen=True)
@@ -32,10 +39,7 @@ class Fitted:
         folder = Path(folder or SHIPPED)
         try:
             weights = json.loads((folder / "weights.json").read_text("utf-8"))
-            if weights["format_version"] == 1:  # It had no names.
-                weights |= {name: weights[name] | {"features": names} for name, names in _FEATURES.items()}
-            elif weights["format_version"] != FORMAT_VERSION:
-                raise InputError(f"The weights in {folder} have another format than this omop-gram reads.")
+            weights = FORMAT.migrated(weights, weights["format_version"], folder / "weights.json")
             ranker, pairs = (_network(weights[name], names, folder) for name, names in _FEATURES.items())
         except OSError, ValueError, KeyError, TypeError:
             raise InputError(f"{folder} holds no fitted lab mapping that can be read.") from None
@@ -53,7 +57,7 @@ class Fitted:
             | {part: values.astype(float).round(4).tolist() for part, values in vars(network).items()}
             for name, network in (("ranker", self.ranker), ("pairs", self.pairs))
         }
-        files.write_text(folder / "weights.json", json.dumps({"format_version": FORMAT_VERSION, **networks}) + "\n")
+        files.write_text(folder / "weights.json", json.dumps({"format_version": FORMAT.version, **networks}) + "\n")
         write_reference(self.reference, folder / "reference.csv")
         files.write_csv(self.popularity, folder / "popularity.csv")
 

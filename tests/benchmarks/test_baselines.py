@@ -59,6 +59,7 @@ def test_the_name_matcher_finds_the_closest_name():
 def test_the_scorer_agrees_with_the_yardstick():
     theirs = yardstick("score_mapping.py")
     loinc, answers = read(SHARED / "data/loinc/Loinc.csv.gz"), read(SHARED / "data/labs/amsterdam.answers.csv")
+    answers = answers.assign(unit=answers.unit.where(answers.index % 2 == 0, "")).drop_duplicates(["code", "unit"])
     # Candidates are drawn from the answer's own component, so that every kind of near miss occurs.
     rows = answers.merge(loinc, left_on="loinc", right_on="LOINC_NUM")[["code", "unit", "COMPONENT"]].merge(loinc)
     rows = rows.sample(frac=0.9, random_state=0).rename(columns={"LOINC_NUM": "loinc"})

@@ -49,7 +49,7 @@ def accuracy(ranker):
 
 def is_accurate(ranker):
     top1, probability = accuracy(ranker)
-    return top1 >= 0.0 and probability >= 0.0
+    return top1 >= 0.89 and probability >= 0.68  # What ships has 0.91 and 0.70.
 
 
 def test_the_shipped_ranker_is_accurate(ranker):
@@ -57,13 +57,7 @@ def test_the_shipped_ranker_is_accurate(ranker):
 
 
 @pytest.mark.parametrize(
-    ("one", "other"),
-    [
-        ("unit suits", "unit contradicts"),
-        ("name", "name behind"),
-        ("closeness", "compared"),
-        ("unsaid serum", "unsaid urine"),
-    ],
+    ("one", "other"), [("unit suits", "unit contradicts"), ("usual unit", "unusual unit"), ("closeness", "compared")]
 )
 def test_it_is_not_when_two_features_are_swapped(ranker, one, other, monkeypatch):
     swapped = [{one: other, other: one}.get(name, name) for name in features.RANKER]
