@@ -72,6 +72,28 @@ def _lowered(values: Tensor, low: torch.dtype | None) -> Tensor:
     return functional.pad(values.to(low), (0, 0, 0, -len(values) % multiple)) if low else values
 
 
+def tanh_(values: Tensor) -> Tensor:
+    """`Tensor.tanh_`, which on an AMD processor takes 4 to 14 times as long as NumPy's. GAIN_TANH"""
+    return values.tanh_() if values.is_cuda else _Tanh.apply(values)
+
+
+class _Tanh(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, values: Tensor) -> Tensor:
+        _tanh_in_place(values.detach())
+        ctx.mark_dirty(values)
+        ctx.save_for_backward(values)
+        return values
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> Tensor:
+        return torch.ops.aten.tanh_backward(grad, *ctx.saved_tensors)
+
+
+def _tanh_in_place(values: Tensor) -> None:
+    np.tanh(array := values.numpy(), out=array)
+
+
 class Dropout(nn.Dropout):
     """`nn.Dropout`, which on a CPU draws each number in double precision. GAIN_DROP"""
 
@@ -199,7 +221,7 @@ class _Recurrence(torch.autograd.Function):
             if time:
                 _add_product(term, previous, transposed)
             gates.sigmoid_()
-            candidate.addcmul_(reset, recurrent).tanh_()
+            _tanh_in_place(candidate.addcmul_(reset, recurrent))
             state = torch.lerp(candidate, previous, update, out=new)
         ctx.sizes, ctx.low = sizes, low
         ctx.save_for_backward(weight, terms, candidates, states)

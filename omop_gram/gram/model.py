@@ -19,7 +19,7 @@ class Attention(nn.Module):
 
     def forward(self, e: Tensor, codes: Codes, low: torch.dtype | None) -> Tensor:  # (nodes, embedding) -> (pairs,)
         # (3) f(e_i, e_j) = u · tanh(W [e_i ; e_j] + b)
-        f = torch.tanh(kernels.linear_of_pairs(e, codes.halves_of_pair, self.child, self.ancestor, low)) @ self.u
+        f = kernels.tanh_(kernels.linear_of_pairs(e, codes.halves_of_pair, self.child, self.ancestor, low)) @ self.u
         # (2) alpha_ij is the softmax of f over code i's pairs.
         return _softmax_within(f, codes.pair_code, codes.count)
 
@@ -52,7 +52,7 @@ class Gram(nn.Module):
     def states(self, batch: Batch, presence: Tensor | None = None) -> Tensor:
         """h (visits, hidden). `presence` scales each code of each visit, so that its gradient explains the output."""
         g, _ = self.represent(batch.codes)
-        v = torch.tanh(batch.codes_of_visit.sum(g, presence))  # (4) v_t = tanh(G x_t)
+        v = kernels.tanh_(batch.codes_of_visit.sum(g, presence))  # (4) v_t = tanh(G x_t)
         return self.gru.states(_beside(v, batch.visit_context), batch.sizes, self._low)  # (4) h = RNN(v)
 
     def after(self, h: Tensor, context: Tensor) -> Tensor:

@@ -57,6 +57,11 @@ def test_the_gru_is_pytorchs(sizes):
     assert_same(gru.states(visits, sizes), gru.builtin_states(visits, sizes), [visits, *gru.parameters()])
 
 
+def test_tanh_is_pytorchs():
+    values = numbers(4, 3)
+    assert_same(kernels.tanh_(3 * values), torch.tanh(3 * values), [values])
+
+
 def test_dropout_is_distributed_as_pytorchs():
     ones, dropout = torch.ones(20_000), kernels.Dropout(0.6)
     (ours, counts), (plain, expected) = (each(ones).unique(return_counts=True) for each in (dropout, nn.Dropout(0.6)))
