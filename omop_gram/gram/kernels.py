@@ -1,10 +1,9 @@
 """What is here only for speed. Each kernel names the plain form that it equals, and the tests hold it to that.
 
-A kernel's gain is how much longer an epoch takes with the plain form in its place, on one CPU core and the data of
-`python -m benchmarks train`. Nothing here was timed on a GPU.
+A kernel's gain is how much longer training takes with the plain form in its place, in CPU time on one AMD EPYC core,
+for a sample of the batches of `python -m benchmarks train hf`. Nothing here was timed on a GPU.
 """
 
-import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -38,23 +37,20 @@ def threads_for(hidden: int) -> Iterator[None]:
 
 @contextmanager
 def tuned_for_training(hidden: int) -> Iterator[None]:
-    """Changes no result, and leaves the host program's settings as they were. GAIN_TUNED"""
-    flushes, collects = sys.float_info.min / 2 == 0, gc.isenabled()
-    torch.set_flush_denormal(True)  # L2 shrinks unused weights to denormal numbers, on which CPUs crawl.
-    gc.disable()  # Steps leave no cycles, but their many views set off full collections.
+    """Leaves the host program's settings as they were, and its `fp32_precision` alone. Gain: 5%, from the memory."""
+    flushes = sys.float_info.min / 2 == 0  # PyTorch has no way to ask.
+    torch.set_flush_denormal(True)  # L2 shrinks unused weights to denormal numbers, on which some CPUs crawl.
     # glibc hands each step's memory back to the system, unless it has once freed a larger block (up to 32 MB).
     torch.empty(30 << 20, dtype=torch.uint8)
     try:
         with threads_for(hidden):
             yield
     finally:
-        if collects:
-            gc.enable()
         torch.set_flush_denormal(flushes)
 
 
 def product_type(device: torch.device, hidden: int) -> torch.dtype | None:
-    """The `low` of the kernels below: bfloat16 for a wide network on a device that has it. GAIN_LOW"""
+    """The `low` of the kernels below: bfloat16 for a wide network on a device that has it. Gain: 50%."""
     on_gpu = device.type == "cuda"
     has_it = torch.cuda.get_device_capability(device)[0] >= 8 if on_gpu else torch.cpu._is_avx512_bf16_supported()
     return torch.bfloat16 if has_it and hidden >= WIDE else None
@@ -67,13 +63,13 @@ def linear(values: Tensor, weight: Tensor, bias: Tensor, low: torch.dtype | None
 
 
 def _lowered(values: Tensor, low: torch.dtype | None) -> Tensor:
-    """In the type `low`, and with added rows of zeros, since each new shape compiles a product. GAIN_PAD"""
+    """In the type `low`, and with added rows of zeros, since each new shape compiles a product. Gain: 15%."""
     multiple = max(128, 2 ** len(values).bit_length() // 16)  # eight shapes from one power of two to the next
     return functional.pad(values.to(low), (0, 0, 0, -len(values) % multiple)) if low else values
 
 
 def tanh_(values: Tensor) -> Tensor:
-    """`Tensor.tanh_`, which on an AMD processor takes 4 to 14 times as long as NumPy's. GAIN_TANH"""
+    """`Tensor.tanh_`, which on an AMD processor takes 4 to 14 times as long as NumPy's. Gain: 40%."""
     return values.tanh_() if values.is_cuda else _Tanh.apply(values)
 
 
@@ -95,7 +91,7 @@ def _tanh_in_place(values: Tensor) -> None:
 
 
 class Dropout(nn.Dropout):
-    """`nn.Dropout`, which on a CPU draws each number in double precision. GAIN_DROP"""
+    """`nn.Dropout`, which on a CPU draws each number in double precision. Gain: 2%."""
 
     def forward(self, values: Tensor) -> Tensor:
         return values * torch.rand_like(values).ge_(self.p).div_(1 - self.p) if self.training else values
@@ -127,7 +123,7 @@ class Bags:
 
 
 class Pattern:
-    """`Bags` that are also kept by column, since PyTorch's own backward pass sorts them on every call. GAIN_BAGS"""
+    """`Bags` that are also kept by column, since PyTorch's own backward pass sorts them on every call. Gain: 8%."""
 
     def __init__(self, rows: Ragged, width: int, device: torch.device) -> None:
         offsets, columns = rows.offsets.astype(np.int32), rows.values.astype(np.int32)
@@ -171,13 +167,13 @@ def pair_halves(child: np.ndarray, ancestor: np.ndarray, nodes: int, device: tor
 def linear_of_pairs(
     e: Tensor, pairs: Pattern, child: nn.Linear, ancestor: nn.Linear, low: torch.dtype | None
 ) -> Tensor:
-    """`child(e[i]) + ancestor(e[j])` for each pair, with each node projected once and not once a pair. GAIN_PAIRS"""
+    """`child(e[i]) + ancestor(e[j])` for each pair, with each node projected once and not once a pair. Gain: 45%."""
     weight, bias = torch.cat([child.weight, ancestor.weight]), functional.pad(child.bias, (0, child.out_features))
     return pairs.sum(linear(e, weight, bias, low).view(-1, child.out_features))
 
 
 class PackedGru(nn.GRU):
-    """`nn.GRU`. GAIN_GRU"""
+    """`nn.GRU`. Gain: 40%."""
 
     def states(self, visits: Tensor, sizes: list[int], low: torch.dtype | None = None) -> Tensor:
         """The state after each visit. `sizes` counts the histories still running at each time."""

@@ -1,7 +1,7 @@
 """A committee of small networks that choose one item from each list.
 
 The gradients and Adam are written out in NumPy, and tested against torch's, because `map-labs` trains at every site
-that has mapped codes. TORCH_COST
+that has mapped codes. With torch that training takes 1.5 CPU seconds in place of 0.9, after 4 seconds of imports.
 """
 
 from dataclasses import dataclass

@@ -1,6 +1,5 @@
 """Training inside a program that has settings of its own for PyTorch."""
 
-import gc
 import sys
 from functools import cache
 
@@ -74,9 +73,9 @@ def test_the_older_flags_stay_too(precision):
 
 
 @pytest.mark.parametrize("flushes", [True, False])
-def test_denormals_threads_and_garbage_collection_are_as_they_were(flushes):
+def test_denormals_and_threads_are_as_they_were(flushes):
     flushes &= torch.set_flush_denormal(flushes)  # Not every processor can.
-    before = torch.get_num_threads(), gc.isenabled()
+    before = torch.get_num_threads()
     train()
     assert (sys.float_info.min / 2 == 0) == flushes
-    assert (torch.get_num_threads(), gc.isenabled()) == before
+    assert torch.get_num_threads() == before
