@@ -16,7 +16,7 @@ import duckdb
 import psycopg
 
 import omop_gram
-from benchmarks import SHARED, lab_data
+from benchmarks import lab_data
 from omop_gram.warehouse.staged import LAB_AGGREGATE
 
 # For each case: the engine, its rows and codes, and the shapes of the data.
@@ -84,8 +84,8 @@ def _for_spark(sql: str) -> str:
     for column in ("bin", "n"):
         ordered = f"TRANSFORM(SORT_ARRAY(COLLECT_LIST(NAMED_STRUCT('bin', bin, 'n', n))), b -> b.{column})"
         sql = sql.replace(f"ARRAY_AGG({column} ORDER BY bin)", ordered)
-    sql = sql.replace("percentile_cont(ARRAY[", "PERCENTILE(value, ARRAY(")
-    sql = sql.replace("])\n               WITHIN GROUP (ORDER BY value)", "))")
+    sql = sql.replace("PERCENTILE_CONT(ARRAY[", "PERCENTILE(value, ARRAY(")
+    sql = sql.replace("]) WITHIN GROUP (ORDER BY value)", "))")
     return sql.replace("DOUBLE PRECISION", "DOUBLE")
 
 
@@ -129,7 +129,7 @@ def measure(engine: str, rows: int, codes: int, shape: str, *, with_textbook: bo
             figures["seconds"], figures["peak_gb"] = timed(lambda: extract(dsn, "labs"))
             figures["panels_seconds"], figures["panels_peak_gb"] = timed(lambda: extract(dsn, "panels"))
             if with_textbook:
-                sql = (SHARED / "yardsticks/textbook_lab_aggregates.sql").read_text("utf-8")
+                sql = (Path(__file__).parent / "baselines/lab_aggregates.sql").read_text("utf-8")
                 figures["textbook_seconds"], textbook = timed(lambda: query(sql))
                 figures["times_as_fast"] = round(figures["textbook_seconds"] / figures["seconds"], 2)
                 figures["same_counts"] = _same_counts(dsn, textbook)
