@@ -9,8 +9,8 @@ import pandas as pd
 from scipy import special
 
 from omop_gram.errors import InputError
-from omop_gram.gram.arrays import blocks
 from omop_gram.progress import bar
+from omop_gram.ragged import blocks
 from omop_gram.study.data.histories import Histories, read_histories
 from omop_gram.study.data.population import Population, scored_population
 from omop_gram.study.data.records import as_dates, split_nodes

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from omop_gram.gram.arrays import blocks, ranges
+from omop_gram.ragged import blocks, ranges
 from omop_gram.study.data.records import NEVER, DiagnosisRows
 from omop_gram.study.data.source import Source
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
-from omop_gram.gram.arrays import ranges
+from omop_gram.ragged import ranges
 from omop_gram.study.data.follow_up import CENSORED, DEATH, OUTCOME
 from omop_gram.study.data.records import NEVER, YEAR, as_dates
 from omop_gram.study.data.scope import Scope
