@@ -11,7 +11,7 @@ from omop_gram.study.data import splits
 from omop_gram.study.data.follow_up import CENSORED, DEATH, OUTCOME, FollowUp
 from omop_gram.study.evaluation.metrics import Scored
 from omop_gram.study.models import logistic
-from omop_gram.warehouse.prediction_tables import HF_TEST_PREDICTION, of_study
+from omop_gram.warehouse.results.tables.prediction import HF_TEST_PREDICTION, of_study
 
 HORIZON = 1000
 

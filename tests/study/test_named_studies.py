@@ -13,8 +13,8 @@ from omop_gram import Cohorts, Design, Reporting, Study, Training
 from omop_gram.errors import InputError
 from omop_gram.study.data.records import Meanings
 from omop_gram.study.work_list import reasons
-from omop_gram.warehouse import prediction_tables as tables
-from omop_gram.warehouse.prediction_tables import of_study
+from omop_gram.warehouse.results.tables import prediction as tables
+from omop_gram.warehouse.results.tables.prediction import of_study
 from tests.study.hospitals import QUICK, by_hand, cohort, day, hospital, omop, opened
 from tests.support import sql
 

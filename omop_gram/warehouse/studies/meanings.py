@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from omop_gram.hierarchy import packaged
-from omop_gram.hierarchy.ccs import Ccs
-from omop_gram.hierarchy.dag import node_id
 from omop_gram.hierarchy.equivalents import equivalents
-from omop_gram.hierarchy.placing import Code, Relative, place_codes
 from omop_gram.study.data.records import Meanings, by_node
+from omop_gram.terminology import packaged
+from omop_gram.terminology.ccs import Ccs
+from omop_gram.terminology.dag import node_id
+from omop_gram.terminology.placing import Code, Relative, place_codes
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.staged import CCS_SOURCE
+from omop_gram.warehouse.results.tables.extraction import CCS_SOURCE
 
 type Relatives = Mapping[Code, list[Relative]]
 

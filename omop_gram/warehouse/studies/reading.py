@@ -9,16 +9,16 @@ import pandas as pd
 import pyarrow as pa
 
 from omop_gram.errors import InputError
-from omop_gram.hierarchy import icd
-from omop_gram.hierarchy.dag import node_id
 from omop_gram.progress import step
 from omop_gram.study.data.records import NEVER, VISIT_TYPES, DiagnosisRows, Records
 from omop_gram.study.data.source import Source
 from omop_gram.study.definition import Study
+from omop_gram.terminology import icd
+from omop_gram.terminology.dag import node_id
 from omop_gram.warehouse import terminology
 from omop_gram.warehouse.connection import Warehouse
+from omop_gram.warehouse.results.tables.extraction import PATIENT, PATIENT_PERIOD, VISIT_CODE
 from omop_gram.warehouse.schemas import columns
-from omop_gram.warehouse.staged import PATIENT, PATIENT_PERIOD, VISIT_CODE
 from omop_gram.warehouse.studies.meanings import Relatives, mapped_icd, read_meanings
 from omop_gram.warehouse.studies.periods import read_period_kind
 

@@ -9,7 +9,7 @@ from omop_gram.study.definition import HEART_FAILURE, HF, Study
 from omop_gram.study.evaluation.card import risk_meaning
 from omop_gram.study.models.saved_model import Origin, SavedModel
 from omop_gram.warehouse import Results, Run
-from omop_gram.warehouse.prediction_tables import HF_MODEL, HF_PREDICTION, STUDY
+from omop_gram.warehouse.results.tables.prediction import HF_MODEL, HF_PREDICTION, STUDY
 
 
 def study_names(results: Results) -> list[str]:

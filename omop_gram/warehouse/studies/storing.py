@@ -15,8 +15,8 @@ from omop_gram.study.models.saved_model import SavedModel
 from omop_gram.study.scoring import Scores, score
 from omop_gram.study.work_list import flagged, with_changes
 from omop_gram.warehouse import Results, Run
-from omop_gram.warehouse import prediction_tables as tables
-from omop_gram.warehouse.prediction_tables import of_study
+from omop_gram.warehouse.results.tables import prediction as tables
+from omop_gram.warehouse.results.tables.prediction import of_study
 
 log = logging.getLogger(__name__)
 
