@@ -17,7 +17,7 @@ import psycopg
 
 import omop_gram
 from benchmarks import lab_data
-from omop_gram.warehouse.staged import LAB_AGGREGATE
+from omop_gram.warehouse.results.tables.extraction import LAB_AGGREGATE
 
 # For each case: the engine, its rows and codes, and the shapes of the data.
 CASES: dict[str, tuple[str, int, int, tuple[str, ...]]] = {

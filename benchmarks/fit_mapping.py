@@ -8,10 +8,10 @@ from pathlib import Path
 
 import omop_gram
 from benchmarks import DATA
-from omop_gram.labs.fitted import SHIPPED
-from omop_gram.labs.fitting import Fitter
-from omop_gram.labs.public_sets import SITES, PublicSets
-from omop_gram.warehouse.loinc import read_vocabulary
+from omop_gram.labs.fitting.public_sets import SITES, PublicSets
+from omop_gram.labs.fitting.training import Fitter
+from omop_gram.labs.ranking.fitted import SHIPPED
+from omop_gram.warehouse.extract.loinc import read_vocabulary
 
 
 @cache

@@ -26,9 +26,9 @@ from benchmarks.baselines import name_matcher
 from benchmarks.fit_mapping import public_sets
 from benchmarks.scorer import Scorer, read
 from omop_gram.labs.codes import read_codes
-from omop_gram.labs.fitted import Fitted
-from omop_gram.labs.fitting import VALUES, Fitter, hidden, share_of
-from omop_gram.labs.public_sets import SITES
+from omop_gram.labs.fitting.public_sets import SITES
+from omop_gram.labs.fitting.training import VALUES, Fitter, hidden, share_of
+from omop_gram.labs.ranking.fitted import Fitted
 from omop_gram.labs.values import DECILES
 
 Case = Iterator[dict[str, Any]]

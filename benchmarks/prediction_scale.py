@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from omop_gram.hierarchy import icd, packaged
+from omop_gram.terminology import icd, packaged
 
 ONE_EPOCH = ("--members=1", "--max-epochs=1")
 COMMANDS = {

@@ -41,25 +41,25 @@ __all__ = [
 __lazy_modules__ = ["omop_gram.warehouse", *(f"omop_gram.stages.{name}" for name in __all__)]
 
 if sys.version_info >= (3, 15):
-    from omop_gram.stages.apply_mappings import apply_mappings
-    from omop_gram.stages.audit_labs import audit_labs
-    from omop_gram.stages.backfill_mappings import backfill_mappings
     from omop_gram.stages.build_ccs import build_ccs
     from omop_gram.stages.check import check
-    from omop_gram.stages.compare import compare
-    from omop_gram.stages.export_reference import export_reference
     from omop_gram.stages.extract import extract
-    from omop_gram.stages.group_labs import group_labs
+    from omop_gram.stages.labs.apply_mappings import apply_mappings
+    from omop_gram.stages.labs.audit_labs import audit_labs
+    from omop_gram.stages.labs.backfill_mappings import backfill_mappings
+    from omop_gram.stages.labs.export_reference import export_reference
+    from omop_gram.stages.labs.group_labs import group_labs
+    from omop_gram.stages.labs.map_labs import map_labs
+    from omop_gram.stages.labs.replay_mappings import replay_mappings
+    from omop_gram.stages.labs.undo_mappings import undo_mappings
     from omop_gram.stages.load import load
-    from omop_gram.stages.map_labs import map_labs
-    from omop_gram.stages.predict_hf import predict_hf
-    from omop_gram.stages.predict_next import predict_next
+    from omop_gram.stages.prediction.compare import compare
+    from omop_gram.stages.prediction.predict_hf import predict_hf
+    from omop_gram.stages.prediction.predict_next import predict_next
+    from omop_gram.stages.prediction.validate import validate
     from omop_gram.stages.prune import prune
     from omop_gram.stages.rebind import rebind
-    from omop_gram.stages.replay_mappings import replay_mappings
     from omop_gram.stages.run import run
     from omop_gram.stages.run_demo import run_demo
-    from omop_gram.stages.undo_mappings import undo_mappings
-    from omop_gram.stages.validate import validate
     from omop_gram.stages.write_report import write_report
     from omop_gram.warehouse import Warehouse, connect

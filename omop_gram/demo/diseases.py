@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from omop_gram.hierarchy import icd, packaged
+from omop_gram.terminology import icd, packaged
 
 # CCS categories, and how many times each multiplies the rate of heart failure once it has begun.
 RISKS = {"96": 4.0, "97": 8.0, "100": 6.0, "50": 3.0, "156": 3.0, "103": 5.0}

@@ -6,8 +6,8 @@ import pandas as pd
 
 from omop_gram.demo.diseases import HEART_FAILURE
 from omop_gram.demo.hospital import NAME
-from omop_gram.hierarchy import packaged
-from omop_gram.hierarchy.ccs import CHAPTERS
+from omop_gram.terminology import packaged
+from omop_gram.terminology.ccs import CHAPTERS
 
 _HEART_FAILURE = (316139, "84114007")  # OHDSI's id and SNOMED's code, by which the outcome is found.
 _VALID = {"valid_start_date": pd.Timestamp("1970-01-01"), "valid_end_date": pd.Timestamp("2099-12-31")}

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.labs.catalogue import Catalogue
-from omop_gram.labs.proposals import described
-from omop_gram.labs.ranking import Ranker
+from omop_gram.labs.ranking.proposals import described
+from omop_gram.labs.ranking.ranker import Ranker
 
 # How many times likelier than the mapping the other code must be.
 OTHER_ANALYTE = 100

@@ -17,8 +17,8 @@ import pyarrow as pa
 from omop_gram import files
 from omop_gram.errors import InputError
 from omop_gram.labs import lexicon
-from omop_gram.labs.reading import specimen_group, specimens_in
-from omop_gram.labs.units import Unit, suitability
+from omop_gram.labs.text.reading import specimen_group, specimens_in
+from omop_gram.labs.units.spelling import Unit, suitability
 
 AXES = ["component", "property", "system", "scale", "time"]
 SYNONYMS = pa.schema([("loinc", pa.string()), ("synonym", pa.string())])

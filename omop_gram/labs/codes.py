@@ -8,8 +8,8 @@ import pandas as pd
 
 from omop_gram import files
 from omop_gram.errors import InputError
-from omop_gram.labs.reading import read_names, specimen_group
-from omop_gram.labs.units import Unit, read_unit, unit_in_name
+from omop_gram.labs.text.reading import read_names, specimen_group
+from omop_gram.labs.units.spelling import Unit, read_unit, unit_in_name
 from omop_gram.labs.values import DECILES, Samples, completed
 
 KEY = ["source", "code", "unit"]

@@ -10,7 +10,7 @@ from omop_gram import files
 from omop_gram.errors import InputError
 from omop_gram.files.formats import Format
 from omop_gram.labs.catalogue import Catalogue
-from omop_gram.labs.units import CONTRADICTS, bridges, read_unit
+from omop_gram.labs.units.spelling import CONTRADICTS, bridges, read_unit
 from omop_gram.labs.values import DECILES, Nearest, Samples, completed
 from omop_gram.ragged import Members, group_max
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from omop_gram.labs.codes import KEY, frequencies, standardised
 from omop_gram.labs.reference import FIGURES, rounded
-from omop_gram.labs.units import read_unit
+from omop_gram.labs.units.spelling import read_unit
 from omop_gram.labs.values import DECILES
 from omop_gram.privacy import FEWEST_PATIENTS
 

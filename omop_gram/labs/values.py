@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import ndtri
 
-from omop_gram.labs.units import Unit
+from omop_gram.labs.units.spelling import Unit
 
 DECILES = [f"p{percent}" for percent in range(10, 100, 10)]
 NORMAL_SCORES = ndtri(np.arange(1, 10) / 10)

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.manifold import TSNE
 
-from omop_gram.hierarchy.packaged import code_name
 from omop_gram.privacy import FEWEST_PATIENTS
+from omop_gram.terminology.packaged import code_name
 
 MOST_ON_MAP = 1000
 TREES = 6

@@ -9,7 +9,7 @@ import jinja2
 import pandas as pd
 
 from omop_gram.files import write_text
-from omop_gram.labs import usagi
+from omop_gram.labs.review import usagi
 from omop_gram.privacy import FEWEST_PATIENTS
 
 DECILES = [f"p{percent}" for percent in range(10, 100, 10)]

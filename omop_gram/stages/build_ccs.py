@@ -9,15 +9,16 @@ from typing import Any, get_args
 import pandas as pd
 
 from omop_gram.errors import InputError
-from omop_gram.hierarchy import icd
-from omop_gram.hierarchy.ahrq import read_ahrq
-from omop_gram.hierarchy.ccs import Ccs
-from omop_gram.hierarchy.placing import NOT_PLACED, OWN_ANCESTORS, Kind, place_codes
 from omop_gram.progress import step
 from omop_gram.stages.extract import available_parts, ensure_visits
-from omop_gram.warehouse import Run, Warehouse, freshness, terminology
+from omop_gram.terminology import icd
+from omop_gram.terminology.ahrq import read_ahrq
+from omop_gram.terminology.ccs import Ccs
+from omop_gram.terminology.placing import NOT_PLACED, OWN_ANCESTORS, Kind, place_codes
+from omop_gram.warehouse import Run, Warehouse, terminology
+from omop_gram.warehouse.results import freshness
+from omop_gram.warehouse.results.tables.extraction import CCS_SOURCE, CODE_ANCESTOR, CODE_COVERAGE, VISIT_CODE
 from omop_gram.warehouse.schemas import columns
-from omop_gram.warehouse.staged import CCS_SOURCE, CODE_ANCESTOR, CODE_COVERAGE, VISIT_CODE
 
 log = logging.getLogger(__name__)
 

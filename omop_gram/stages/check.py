@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from omop_gram.errors import InputError
-from omop_gram.warehouse import Warehouse, diagnoses, lab_results, tables
-from omop_gram.warehouse.diagnoses import Diagnoses
-from omop_gram.warehouse.results import RUN
+from omop_gram.warehouse import Warehouse, tables
+from omop_gram.warehouse.extract import diagnoses, lab_results
+from omop_gram.warehouse.extract.diagnoses import Diagnoses
+from omop_gram.warehouse.results.store import RUN
 from omop_gram.warehouse.schemas import columns
 
 # The tables that we read, and what is lost without each.

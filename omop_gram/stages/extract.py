@@ -10,12 +10,15 @@ from typing import Any, Literal
 import pandas as pd
 
 from omop_gram.errors import InputError
+from omop_gram.job import source_sizes
 from omop_gram.progress import step
-from omop_gram.warehouse import Results, ResultTable, Warehouse, diagnoses, freshness, lab_results, source_sizes
-from omop_gram.warehouse.diagnoses import Diagnoses
-from omop_gram.warehouse.lab_names import described, read_dictionary
-from omop_gram.warehouse.lab_results import LabResults
-from omop_gram.warehouse.staged import (
+from omop_gram.warehouse import Results, ResultTable, Warehouse
+from omop_gram.warehouse.extract import diagnoses, lab_results
+from omop_gram.warehouse.extract.diagnoses import Diagnoses
+from omop_gram.warehouse.extract.lab_names import described, read_dictionary
+from omop_gram.warehouse.extract.lab_results import LabResults
+from omop_gram.warehouse.results import freshness
+from omop_gram.warehouse.results.tables.extraction import (
     CODE_ANCESTOR,
     CODE_COVERAGE,
     LAB_AGGREGATE,

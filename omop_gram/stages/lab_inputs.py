@@ -10,16 +10,17 @@ import pandas as pd
 from omop_gram.errors import InputError
 from omop_gram.labs.catalogue import Catalogue, read_loinc_table
 from omop_gram.labs.codes import KEY, read_codes
-from omop_gram.labs.fitted import Fitted
-from omop_gram.labs.knowledge import Knowledge, index_names
-from omop_gram.labs.ranking import Ranker
+from omop_gram.labs.ranking.fitted import Fitted
+from omop_gram.labs.ranking.knowledge import Knowledge, index_names
+from omop_gram.labs.ranking.ranker import Ranker
 from omop_gram.labs.reference import read_reference
 from omop_gram.progress import step
 from omop_gram.stages.extract import ensure_labs
-from omop_gram.warehouse import Warehouse, ledger
-from omop_gram.warehouse.loinc import read_ontology, read_vocabulary
-from omop_gram.warehouse.staged import LAB_AGGREGATE
-from omop_gram.warehouse.stored_concepts import Shortfall, shortfalls
+from omop_gram.warehouse import Warehouse
+from omop_gram.warehouse.extract.loinc import read_ontology, read_vocabulary
+from omop_gram.warehouse.extract.stored_concepts import Shortfall, shortfalls
+from omop_gram.warehouse.results.tables.extraction import LAB_AGGREGATE
+from omop_gram.warehouse.writeback import ledger
 
 log = logging.getLogger(__name__)
 

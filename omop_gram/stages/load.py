@@ -11,8 +11,8 @@ from omop_gram.encoding import code_page
 from omop_gram.errors import InputError
 from omop_gram.progress import bar
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.exports import ExportFile, find_exports, is_marker
-from omop_gram.warehouse.loading import load_table
+from omop_gram.warehouse.load.exports import ExportFile, find_exports, is_marker
+from omop_gram.warehouse.load.loading import load_table
 
 log = logging.getLogger(__name__)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from omop_gram.stages.extract import available_parts
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.binding import Cdm
+from omop_gram.warehouse.results.binding import Cdm
 
 
 @dataclass(frozen=True)

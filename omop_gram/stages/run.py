@@ -11,21 +11,22 @@ from typing import Any
 import pandas as pd
 
 import omop_gram
-from omop_gram import drift
 from omop_gram.errors import InputError
 from omop_gram.files.protection import refuse_overwriting
+from omop_gram.job import drift, source_sizes
+from omop_gram.job import inputs as run_inputs
 from omop_gram.settings import RUN_STAGES, refuse_unknown
-from omop_gram.stages import run_inputs
 from omop_gram.stages.build_ccs import NoHierarchyError, refresh_hierarchy
 from omop_gram.stages.extract import available_parts, ensure_labs, ensure_panels, store_dictionary
 from omop_gram.stages.write_report import DEFAULT_FILE, last_predictions
 from omop_gram.study.models.saved_model import holds_model, load_model
-from omop_gram.warehouse import ResultTable, Warehouse, freshness, source_sizes
-from omop_gram.warehouse.drift_tables import DRIFT, DRIFT_BASELINE
-from omop_gram.warehouse.loinc import LAB_CANDIDATE
-from omop_gram.warehouse.prediction_tables import HF_PREDICTION
-from omop_gram.warehouse.results import RUN
-from omop_gram.warehouse.staged import CODE_COVERAGE, LAB_AGGREGATE
+from omop_gram.warehouse import ResultTable, Warehouse
+from omop_gram.warehouse.extract.loinc import LAB_CANDIDATE
+from omop_gram.warehouse.results import freshness
+from omop_gram.warehouse.results.store import RUN
+from omop_gram.warehouse.results.tables.extraction import CODE_COVERAGE, LAB_AGGREGATE
+from omop_gram.warehouse.results.tables.job import DRIFT, DRIFT_BASELINE
+from omop_gram.warehouse.results.tables.prediction import HF_PREDICTION
 
 log = logging.getLogger(__name__)
 

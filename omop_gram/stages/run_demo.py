@@ -11,10 +11,10 @@ from omop_gram.errors import InputError
 from omop_gram.files import write_csv, write_text
 from omop_gram.progress import step
 from omop_gram.settings import FILE, Settings
-from omop_gram.stages.map_labs import MappedLabs
-from omop_gram.stages.predict_hf import Predicted
+from omop_gram.stages.labs.map_labs import MappedLabs
+from omop_gram.stages.prediction.predict_hf import Predicted
 from omop_gram.warehouse import Warehouse, tables
-from omop_gram.warehouse.results import RUN
+from omop_gram.warehouse.results.store import RUN
 
 _SETTINGS = """# Synthetic data. In this folder, try: omop-gram map-labs apply review.usagi.csv --accept-confident
 

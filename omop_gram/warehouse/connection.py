@@ -12,8 +12,8 @@ from omop_gram.db import Database, Sql, TableName, open_database
 from omop_gram.errors import InputError, OmopGramError
 from omop_gram.settings import Access, Settings
 from omop_gram.warehouse import tables
-from omop_gram.warehouse.binding import Place
-from omop_gram.warehouse.results import Results
+from omop_gram.warehouse.results.binding import Place
+from omop_gram.warehouse.results.store import Results
 
 Layout = Literal["omop", "i2b2"]
 

@@ -7,10 +7,10 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from omop_gram.hierarchy import icd, icd_marks
-from omop_gram.hierarchy.dag import Node, node_id
-from omop_gram.hierarchy.placing import NEAR, Code, Relative
 from omop_gram.settings import Settings, prefixes
+from omop_gram.terminology import icd, icd_marks
+from omop_gram.terminology.dag import Node, node_id
+from omop_gram.terminology.placing import NEAR, Code, Relative
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.schemas import columns
 

@@ -9,7 +9,9 @@ import pytest
 import omop_gram
 from omop_gram import demo
 from omop_gram.study.heart_failure import is_heart_failure
-from omop_gram.warehouse import Migration, ResultTable, loinc, staged
+from omop_gram.warehouse import Migration, ResultTable
+from omop_gram.warehouse.extract import loinc
+from omop_gram.warehouse.results.tables import extraction as staged
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.studies import reading as cohorts
 from tests.engines import lab_reference as reference

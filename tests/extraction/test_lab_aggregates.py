@@ -24,7 +24,7 @@ def extracted(dsn):
 @pytest.mark.pitfall(4, 8, 10, 11, 12, 13, 17, 23)
 @pytest.mark.parametrize("layout", ["omop", "i2b2"])
 def test_awkward_results_equal_the_reference(dsn, layout, monkeypatch):
-    monkeypatch.setattr("omop_gram.warehouse.lab_distributions.UNPACKED_AT_ONCE", 5)
+    monkeypatch.setattr("omop_gram.warehouse.extract.lab_distributions.UNPACKED_AT_ONCE", 5)
     rows = reference.measurements(seed=1)
     load_rows(dsn, **{"measurement": rows} if layout == "omop" else {"observation_fact": reference.as_facts(rows)})
     labs, panels = extracted(dsn)

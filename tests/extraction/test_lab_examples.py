@@ -7,7 +7,7 @@ import pytest
 
 import omop_gram
 from omop_gram.stages.extract import ensure_labs
-from omop_gram.warehouse import lab_results
+from omop_gram.warehouse.extract import lab_results
 from tests.engines.lab_reference import LESS
 from tests.support import load_rows, sql
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import omop_gram
 from omop_gram.db import Sql, templates
-from omop_gram.warehouse.lab_key import key_lookup
+from omop_gram.warehouse.extract.lab_key import key_lookup
 from omop_gram.warehouse.schemas import columns
 from tests.support import load_rows
 

@@ -16,9 +16,9 @@ import omop_gram
 from omop_gram.files.formats import Format
 from omop_gram.labs.reference import read_reference
 from omop_gram.warehouse import Migration, ResultTable
-from omop_gram.warehouse.ledger import Ledger
-from omop_gram.warehouse.results import TABLE_FORMAT
+from omop_gram.warehouse.results.store import TABLE_FORMAT
 from omop_gram.warehouse.schemas import columns
+from omop_gram.warehouse.writeback.ledger import Ledger
 
 STORED = Path(__file__).parent / "release_0_1_0"
 OLD_TABLES = {path.stem: parquet.read_table(path) for path in sorted(STORED.glob("results/*.parquet"))}

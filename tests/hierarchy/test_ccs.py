@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from omop_gram.errors import InputError
-from omop_gram.hierarchy import icd, packaged
-from omop_gram.hierarchy.ahrq import read_ahrq
-from omop_gram.hierarchy.ccs import Ccs
-from omop_gram.hierarchy.placing import place_codes
+from omop_gram.terminology import icd, packaged
+from omop_gram.terminology.ahrq import read_ahrq
+from omop_gram.terminology.ccs import Ccs
+from omop_gram.terminology.placing import place_codes
 
 MULTI_LEVEL = """'ICD-9-CM CODE','CCS LVL 1','CCS LVL 1 LABEL','CCS LVL 2','CCS LVL 2 LABEL','CCS LVL 3','CCS LVL 3 LABEL'
 '1530 ','2',"Neoplasms",'2.1',"Colorectal cancer",'2.1.1',"Cancer of colon [14.]"

@@ -1,7 +1,7 @@
 import pytest
 
-from omop_gram.hierarchy import icd, packaged
-from omop_gram.hierarchy.icd_marks import ends_in_certainty, unmarked
+from omop_gram.terminology import icd, packaged
+from omop_gram.terminology.icd_marks import ends_in_certainty, unmarked
 from tests.extraction.test_diagnoses import concept, condition, i2b2, omop
 
 

@@ -11,13 +11,13 @@ import pandas as pd
 import pytest
 
 from omop_gram.errors import InputError
-from omop_gram.labs import features
 from omop_gram.labs.catalogue import Catalogue, Vocabulary
 from omop_gram.labs.codes import Site
-from omop_gram.labs.fitted import SHIPPED, Fitted
-from omop_gram.labs.knowledge import Knowledge, index_names
-from omop_gram.labs.pairs import Pairs
-from omop_gram.labs.ranking import Ranker
+from omop_gram.labs.linking.pairs import Pairs
+from omop_gram.labs.ranking import features
+from omop_gram.labs.ranking.fitted import SHIPPED, Fitted
+from omop_gram.labs.ranking.knowledge import Knowledge, index_names
+from omop_gram.labs.ranking.ranker import Ranker
 from tests.labs.site import CONCEPT_IDS, NAMES, TESTS, code, first
 
 FORMAT_1 = Path(__file__).with_name("fitted_format_1")  # Written by release 0.1.0.

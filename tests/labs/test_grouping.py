@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from omop_gram.labs.blocking import pairs_in, unit_blocks
 from omop_gram.labs.codes import Site
-from omop_gram.labs.grouping import name_lots
-from omop_gram.labs.paper import PaperFeatures
+from omop_gram.labs.linking.blocking import pairs_in, unit_blocks
+from omop_gram.labs.linking.grouping import name_lots
+from omop_gram.labs.linking.paper import PaperFeatures
 from tests.labs.site import TESTS, code
 from tests.support import write_rows
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from omop_gram.labs.network import Lists, Network
+from omop_gram.labs.ranking.network import Lists, Network
 
 
 @pytest.mark.parametrize("towards_self", [False, True])

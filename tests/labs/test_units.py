@@ -6,8 +6,8 @@ from decimal import Decimal
 import pytest
 
 from omop_gram.errors import InputError
-from omop_gram.labs import ucum
-from omop_gram.labs.units import read_unit, same_scale, unit_in_name
+from omop_gram.labs.units import ucum
+from omop_gram.labs.units.spelling import read_unit, same_scale, unit_in_name
 
 # The one case that the library misses: its metre of mercury is 133,322.387 Pa, which UCUM rounds to 133,322.
 MISCONVERTED = {("m[Hg]", "g.s-2.m-1")}

@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 from omop_gram.errors import InputError
 from omop_gram.files import delimited, lines, read_table
 from omop_gram.warehouse import tables
-from omop_gram.warehouse.exports import ExportFile
+from omop_gram.warehouse.load.exports import ExportFile
 from tests.loading.test_load import saved
 from tests.support import sql
 

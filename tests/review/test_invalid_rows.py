@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from omop_gram import InputError
-from omop_gram.labs.contradictions import measured_by
-from omop_gram.labs.usagi import read_usagi
+from omop_gram.labs.review.contradictions import measured_by
+from omop_gram.labs.review.usagi import read_usagi
 from tests.writeback.site import ALWAYS, GLUCOSE_MASS, GLUCOSE_MOLES, POTASSIUM, RETIRED, SODIUM, Site, review
 from tests.writeback.site import row as row_with_unit_meant
 

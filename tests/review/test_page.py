@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 from playwright.sync_api import expect
 
-from omop_gram.labs.usagi import read_usagi, write_usagi
-from omop_gram.labs.verdicts import read_review
+from omop_gram.labs.review.usagi import read_usagi, write_usagi
+from omop_gram.labs.review.verdicts import read_review
 from omop_gram.report.review_page import write_review_page
 from tests.browser import chromium, page  # noqa: F401
 from tests.review.proposals import AWKWARD, CANDIDATES, CODES, verdicts

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import omop_gram
-from omop_gram.labs.usagi import read_usagi, write_rows
+from omop_gram.labs.review.usagi import read_usagi, write_rows
 from tests.labs.site import CONCEPT_IDS, concept_rows
 from tests.support import load_rows, sql
 from tests.writeback.site import review, row

@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from omop_gram import InputError
-from omop_gram.labs.rejects import set_aside
-from omop_gram.labs.usagi import is_loinc, keys, read_usagi, write_usagi
-from omop_gram.labs.verdicts import read_review
+from omop_gram.labs.review.rejects import set_aside
+from omop_gram.labs.review.usagi import is_loinc, keys, read_usagi, write_usagi
+from omop_gram.labs.review.verdicts import read_review
 from tests.review.proposals import AWKWARD, CANDIDATES, CODES, verdicts
 from tests.support import write_rows
 

@@ -3,7 +3,7 @@ import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 
-from omop_gram import drift
+from omop_gram.job import drift
 
 NO_COVERAGE, NO_RISKS = pd.DataFrame(), pd.Series(dtype=float)
 

@@ -8,8 +8,8 @@ import psycopg
 import pytest
 
 import omop_gram
+from omop_gram.job.source_sizes import has_shrunk
 from omop_gram.stages import run as job
-from omop_gram.warehouse.source_sizes import has_shrunk
 from tests.support import load_rows, sql
 
 PEOPLE = range(1, 101)

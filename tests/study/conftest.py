@@ -3,7 +3,8 @@ from types import SimpleNamespace
 import pytest
 
 import omop_gram
-from omop_gram.warehouse import ResultTable, prediction_tables
+from omop_gram.warehouse import ResultTable
+from omop_gram.warehouse.results.tables import prediction as prediction_tables
 from tests.study.hospitals import omop, opened
 
 

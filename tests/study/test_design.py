@@ -6,7 +6,6 @@ import pytest
 
 from omop_gram.errors import InputError
 from omop_gram.gram.settings import named
-from omop_gram.hierarchy import icd, packaged
 from omop_gram.study.data import splits
 from omop_gram.study.data.histories import CONTEXT, read_histories
 from omop_gram.study.data.population import scored_population, study_population
@@ -16,6 +15,7 @@ from omop_gram.study.experiment import Experiment
 from omop_gram.study.heart_failure import is_heart_failure
 from omop_gram.study.models import risk_model
 from omop_gram.study.models.vocabulary import ModelVocabulary, presence
+from omop_gram.terminology import icd, packaged
 from tests.study.hospitals import by_hand, cohort, day, day_numbers, omop, source_of
 
 FIRST = (10, 10, "401.9")

@@ -8,7 +8,7 @@ from omop_gram.errors import InputError
 from omop_gram.gram.settings import MODELS
 from omop_gram.study.evaluation.comparison import over_seeds
 from omop_gram.study.models.baselines import BASELINES
-from omop_gram.warehouse.prediction_tables import MODEL_COMPARISON, NEXT_PREDICTION
+from omop_gram.warehouse.results.tables.prediction import MODEL_COMPARISON, NEXT_PREDICTION
 from tests.study.hospitals import by_hand, hospital, load, omop, opened
 
 # Each is its own CCS category.

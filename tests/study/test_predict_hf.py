@@ -18,7 +18,7 @@ from omop_gram.study.experiment import Experiment
 from omop_gram.study.models import explanations
 from omop_gram.study.models.baselines import BASELINES
 from omop_gram.study.models.saved_model import load_model
-from omop_gram.warehouse.prediction_tables import HF_EXPLANATION, HF_METRIC, HF_PREDICTION
+from omop_gram.warehouse.results.tables.prediction import HF_EXPLANATION, HF_METRIC, HF_PREDICTION
 from tests.study.hospitals import QUICK, by_hand, cohort, hospital, load, omop, opened, source_of
 from tests.support import sql
 

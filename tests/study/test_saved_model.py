@@ -14,7 +14,7 @@ from omop_gram.errors import InputError
 from omop_gram.gram.training import Trainer
 from omop_gram.study.models import saved_model
 from omop_gram.study.models.saved_model import load_model
-from omop_gram.warehouse.prediction_tables import HF_MODEL
+from omop_gram.warehouse.results.tables.prediction import HF_MODEL
 from tests.study.hospitals import QUICK, by_hand, cohort, hospital, omop, opened
 
 

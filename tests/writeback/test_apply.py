@@ -6,7 +6,7 @@ import pytest
 import omop_gram
 from omop_gram import InputError
 from omop_gram.db import Database
-from omop_gram.warehouse import ledger
+from omop_gram.warehouse.writeback import ledger
 from tests.support import write_rows
 from tests.writeback.site import (
     A_UNIT,

@@ -57,7 +57,7 @@ def test_a_kill_before_any_write_leaves_everything_as_it_was(dsn):
     site.apply(row("K", SODIUM), backfill=True)
     before, file = site.snapshot(*LEDGER), review(*CHANGES)
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload([__name__, "omop_gram.stages.apply_mappings", "omop_gram.db.postgresql"])
+    processes.set_forkserver_preload([__name__, "omop_gram.stages.labs.apply_mappings", "omop_gram.db.postgresql"])
     for number in count(1):
         process = processes.Process(target=apply_until_killed, args=(site.dsn, file.resolve(), number))
         process.start()

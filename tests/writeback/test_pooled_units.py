@@ -6,8 +6,8 @@ first_release.sql is what release 0.1.0 wrote for `apply --backfill --dry-run --
 import pytest
 
 import omop_gram
-from omop_gram.labs.usagi import read_usagi
-from omop_gram.warehouse import ledger
+from omop_gram.labs.review.usagi import read_usagi
+from omop_gram.warehouse.writeback import ledger
 from tests.writeback.site import (
     A_UNIT,
     ALWAYS,

@@ -1,7 +1,7 @@
 import pytest
 
 from omop_gram import InputError
-from omop_gram.labs.usagi import read_usagi
+from omop_gram.labs.review.usagi import read_usagi
 from tests.writeback.site import (
     A_UNIT,
     ALWAYS,

@@ -8,16 +8,16 @@ import pandas as pd
 import pyarrow as pa
 
 from omop_gram.errors import InputError
-from omop_gram.hierarchy import icd
-from omop_gram.hierarchy.dag import node_id
 from omop_gram.progress import step
 from omop_gram.study.data.population import Source
 from omop_gram.study.data.records import NEVER, VISIT_TYPES, DiagnosisRows, Records, by_node
 from omop_gram.study.definition import Cohorts
+from omop_gram.terminology import icd
+from omop_gram.terminology.dag import node_id
 from omop_gram.warehouse import terminology
 from omop_gram.warehouse.connection import Warehouse
+from omop_gram.warehouse.results.tables.extraction import PATIENT, PATIENT_PERIOD, VISIT_CODE
 from omop_gram.warehouse.schemas import columns
-from omop_gram.warehouse.staged import PATIENT, PATIENT_PERIOD, VISIT_CODE
 
 log = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ from omop_gram.study.models.explanations import attention_tables
 from omop_gram.study.models.saved_model import SavedModel
 from omop_gram.study.scoring import Scores, score
 from omop_gram.warehouse import Results, Run
-from omop_gram.warehouse import prediction_tables as tables
+from omop_gram.warehouse.results.tables import prediction as tables
 
 
 def store_evaluation(run: Run, source: Source, model: SavedModel, found: Evaluation) -> None:

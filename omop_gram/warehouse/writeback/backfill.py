@@ -8,12 +8,12 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from omop_gram.errors import InputError
-from omop_gram.labs.decisions import Key, Standing
+from omop_gram.labs.review.decisions import Key, Standing
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.lab_usage import Usage, Use
-from omop_gram.warehouse.ledger import Ledger
-from omop_gram.warehouse.results import ResultTable
+from omop_gram.warehouse.extract.lab_usage import Usage, Use
+from omop_gram.warehouse.results.store import ResultTable
 from omop_gram.warehouse.schemas import columns
+from omop_gram.warehouse.writeback.ledger import Ledger
 from omop_gram.warehouse.writeback.measurements import stored_tables, view_obstacle
 from omop_gram.warehouse.writeback.writer import Writer, portable
 

@@ -12,12 +12,12 @@ from datetime import datetime, time
 from itertools import batched
 
 from omop_gram.errors import InputError
-from omop_gram.labs.decisions import Decision, Key, Standing
+from omop_gram.labs.review.decisions import Decision, Key, Standing
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.ledger import Ledger
 from omop_gram.warehouse.terminology import VALUES_A_QUERY
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
 from omop_gram.warehouse.writeback.i2b2_metadata import NULL, are_on_its_scale, units_of, value_metadata
+from omop_gram.warehouse.writeback.ledger import Ledger
 
 log = logging.getLogger(__name__)
 

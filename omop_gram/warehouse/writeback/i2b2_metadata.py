@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from xml.etree import ElementTree
 
-from omop_gram.labs.units import same_scale
+from omop_gram.labs.units.spelling import same_scale
 
 NULL = "@"
 

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from datetime import date
 from typing import NamedTuple
 
-from omop_gram.labs.decisions import Key, Standing
-from omop_gram.warehouse.ledger import Ledger
+from omop_gram.labs.review.decisions import Key, Standing
 from omop_gram.warehouse.writeback.changes import Row
+from omop_gram.warehouse.writeback.ledger import Ledger
 from omop_gram.warehouse.writeback.targets import Concept, Vocabulary
 
 log = logging.getLogger(__name__)

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from itertools import count
 
 from omop_gram.errors import InputError
-from omop_gram.labs.decisions import Key, Standing
-from omop_gram.warehouse.ledger import Ledger
+from omop_gram.labs.review.decisions import Key, Standing
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Row
+from omop_gram.warehouse.writeback.ledger import Ledger
 
 log = logging.getLogger(__name__)
 

@@ -11,13 +11,13 @@ import pyarrow as pa
 from omop_gram.db import Sql
 from omop_gram.db.templates import as_sql
 from omop_gram.errors import InputError
-from omop_gram.labs.decisions import Key, Standing
+from omop_gram.labs.review.decisions import Key, Standing
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.lab_key import key_lookup
-from omop_gram.warehouse.ledger import tuples
-from omop_gram.warehouse.results import ResultTable
+from omop_gram.warehouse.extract.lab_key import key_lookup
+from omop_gram.warehouse.results.store import ResultTable
 from omop_gram.warehouse.schemas import columns
+from omop_gram.warehouse.writeback.ledger import tuples
 from omop_gram.warehouse.writeback.writer import Writer, portable
 
 VIEW = "mapped_measurement"

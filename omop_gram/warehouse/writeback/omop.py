@@ -7,10 +7,10 @@ from itertools import filterfalse
 
 from omop_gram.errors import InputError
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.lab_usage import Usage
-from omop_gram.warehouse.ledger import Ledger
+from omop_gram.warehouse.extract.lab_usage import Usage
 from omop_gram.warehouse.writeback import local_concepts
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
+from omop_gram.warehouse.writeback.ledger import Ledger
 from omop_gram.warehouse.writeback.links import (
     OUR_START,
     VALID,

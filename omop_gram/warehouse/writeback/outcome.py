@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from omop_gram.labs.decisions import Decision
+from omop_gram.labs.review.decisions import Decision
 from omop_gram.warehouse.writeback.plan import Plan
 
 

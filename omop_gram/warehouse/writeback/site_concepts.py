@@ -4,11 +4,11 @@ import logging
 from collections import defaultdict
 from collections.abc import Iterable
 
-from omop_gram.labs.decisions import Key, Standing, Target
+from omop_gram.labs.review.decisions import Key, Standing, Target
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.lab_usage import Usage
-from omop_gram.warehouse.ledger import Ledger
+from omop_gram.warehouse.extract.lab_usage import Usage
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Row, find
+from omop_gram.warehouse.writeback.ledger import Ledger
 from omop_gram.warehouse.writeback.local_concepts import LOCAL_IDS
 
 log = logging.getLogger(__name__)

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from omop_gram.labs.contradictions import Measured, measured_by
-from omop_gram.labs.decisions import Decision, Standing, Target
-from omop_gram.labs.verdicts import RowError
+from omop_gram.labs.review.contradictions import Measured, measured_by
+from omop_gram.labs.review.decisions import Decision, Standing, Target
+from omop_gram.labs.review.verdicts import RowError
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.ledger import tuples
 from omop_gram.warehouse.writeback.changes import find
+from omop_gram.warehouse.writeback.ledger import tuples
 
 # Only 'Maps to' says that two concepts mean the same. The others are for a person to judge.
 SUCCESSIONS = ["Maps to", "Concept replaced by", "Concept same_as to", "Concept poss_eq to"]

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 
-from omop_gram.labs import usagi
-from omop_gram.labs.decisions import Decision, Key
-from omop_gram.labs.verdicts import Problem, Review, RowError, looks_like_a_spreadsheets_work
+from omop_gram.labs.review import usagi
+from omop_gram.labs.review.decisions import Decision, Key
+from omop_gram.labs.review.verdicts import Problem, Review, RowError, looks_like_a_spreadsheets_work
 from omop_gram.warehouse.connection import Layout
 from omop_gram.warehouse.terminology import split_prefix
 from omop_gram.warehouse.writeback import i2b2_metadata

@@ -1,0 +1,1 @@
+"""Fits the weights and reference figures that ship, from public sets."""

@@ -1,0 +1,1 @@
+"""Finds the local codes that are the same test."""

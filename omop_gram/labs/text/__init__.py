@@ -1,0 +1,1 @@
+"""Names of lab tests, local ones and LOINC's, as words that can be compared."""

@@ -1,0 +1,1 @@
+"""Units: how hospitals spell them, and strict UCUM."""

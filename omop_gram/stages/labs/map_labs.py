@@ -1,0 +1,147 @@
+"""Proposes LOINC codes for the lab codes whose results do not all have a valid one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from omop_gram import files
+from omop_gram.files.protection import refuse_overwriting
+from omop_gram.labs.codes import KEY
+from omop_gram.labs.ranking.panels import with_panels
+from omop_gram.labs.ranking.proposals import propose
+from omop_gram.labs.ranking.ranker import Ranker, in_order
+from omop_gram.labs.review import usagi
+from omop_gram.labs.units.spelling import read_unit
+from omop_gram.report.review_page import write_review_page
+from omop_gram.stages.extract import ensure_panels
+from omop_gram.stages.lab_inputs import File, decided_rows, listed, local_codes, make_ranker
+from omop_gram.warehouse import Warehouse
+from omop_gram.warehouse.extract.loinc import LAB_CANDIDATE
+from omop_gram.warehouse.results.tables.extraction import LAB_PANEL
+from omop_gram.warehouse.writeback import ledger
+
+STATUSES = ["mapped", "confident", "review", "no_match"]
+
+
+@dataclass(frozen=True)
+class MappedLabs:
+    codes: pd.DataFrame  # Every code, with its `status`, and its `proposed_loinc` and that one's `probability`.
+    candidates: pd.DataFrame
+    written: dict[str, str]
+
+    @property
+    def proposed_codes(self) -> pd.DataFrame:
+        """The codes that were ranked: those without a mapping or a decision."""
+        return self.codes.merge(self.candidates[KEY].drop_duplicates())
+
+    def summary(self) -> dict[str, Any]:
+        codes, volume = self.codes, usagi.volume(self.codes)
+        n_open = (codes.n_missing + codes.n_misfiled).where(codes.shortfall != "", volume)
+        by_status = pd.concat([n_open.set_axis(codes.status), pd.Series({"mapped": (volume - n_open).sum()})])
+        shares = by_status.groupby(level=0).sum() / max(volume.sum(), 1)
+        proposed = self.proposed_codes
+        counts = self.codes.status.value_counts()
+        table = [
+            {"status": s, "codes": int(counts.get(s, 0)), "share_of_results": float(shares.get(s, 0))} for s in STATUSES
+        ]
+        return {
+            "codes": len(codes),
+            "statuses": table,
+            "partly_mapped_codes": int((proposed.n_missing > 0).sum()),
+            "codes_with_deprecated_local_or_non_loinc_concepts": int((proposed.n_misfiled > 0).sum()),
+            "written": self.written,
+        }
+
+
+def map_labs(
+    warehouse: Warehouse,
+    *,
+    codes: File | None = None,
+    loinc: File | None = None,
+    reference: File | Sequence[File] = (),
+    candidates: File | None = None,
+    review: File | None = None,
+    page: File | None = None,
+    fitted: File | None = None,
+) -> MappedLabs:
+    """Ranks LOINC codes for each unmapped code, and stores them in `lab_candidate`. No mapping is changed.
+
+    `codes` takes the place of `lab_aggregate`. `candidates`, `review` (for Usagi) and `page` are files to write.
+    """
+    outputs = {
+        name: str(path) for name, path in (("candidates", candidates), ("review", review), ("page", page)) if path
+    }
+    refuse_overwriting([codes, loinc, fitted, *listed(reference)], list(outputs.values()))
+    with warehouse.results.run("map-labs") as run:
+        if not codes:
+            ensure_panels(warehouse)
+        decisions = ledger.decisions(warehouse)
+        table = local_codes(warehouse, codes, decisions)
+        ranker = make_ranker(warehouse, table, loinc, reference, fitted).learn()
+        rows = np.flatnonzero(~table.is_mapped & ~table.is_dismissed)
+        expected = ranker.knowledge.catalogue.find(table.expected_loinc)
+        ranked = _without_rejected(ranker, _ranked(ranker, rows, expected), decisions)
+        if not codes:
+            ranked = with_panels(ranker, ranked, warehouse.results.read(LAB_PANEL))
+        proposals = _with_shortfalls(propose(ranker, rows, _expected_first(ranked, expected)), table)
+        result = MappedLabs(_with_statuses(table, proposals), proposals, outputs)
+        if review:
+            usagi.write_usagi(result.proposed_codes, proposals, review, warehouse.settings.encoding)
+        if candidates:
+            files.write_csv(proposals[[*proposals.columns[1:], "source"]], candidates)
+        if page:
+            write_review_page(result.proposed_codes, proposals, Path(page))
+        run.replace(LAB_CANDIDATE, proposals)
+    return result
+
+
+def _ranked(ranker: Ranker, rows: np.ndarray, expected: np.ndarray) -> pd.DataFrame:
+    """An expected LOINC code is always listed. Its probability is that of a code that nobody has mapped."""
+    is_expected = expected[rows] >= 0
+    parts = [ranker.rank(rows[~is_expected])]
+    if is_expected.any():
+        parts.append(ranker.rank(rows[is_expected], own_code=False, keeping=expected))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _expected_first(ranked: pd.DataFrame, expected: np.ndarray) -> pd.DataFrame:
+    ranked = ranked.assign(rank=ranked["rank"].mask(ranked.concept == expected[ranked.row], 0))
+    ranked = ranked.sort_values(["row", "rank"])
+    return ranked.assign(rank=ranked.groupby("row").cumcount() + 1)
+
+
+def _with_shortfalls(proposals: pd.DataFrame, codes: pd.DataFrame) -> pd.DataFrame:
+    """An expected code is always worth a look, and only a person may replace a concept that the site chose."""
+    both = proposals.merge(codes[[*KEY, "n_misfiled", "expected_loinc", "shortfall"]], how="left", on=KEY)
+    is_first, has_shortfall = both["rank"] == 1, both.shortfall != ""
+    leads = (is_first & (both.loinc == both.expected_loinc)).groupby([both[name] for name in KEY]).transform("any")
+    is_sure = (both.status == "confident") & leads & (both.n_misfiled == 0)
+    return proposals.assign(
+        status=both.status.mask(has_shortfall & ~is_sure & (leads | (both.status == "confident")), "review"),
+        evidence=both.evidence.mask(is_first & has_shortfall, both.shortfall + ". " + both.evidence),
+    )
+
+
+def _without_rejected(ranker: Ranker, ranked: pd.DataFrame, decisions: pd.DataFrame) -> pd.DataFrame:
+    """The others keep their probabilities: a rejection makes no runner-up confident."""
+    rejected = decided_rows(ranker.site.table, decisions[decisions.decision == "rejected"])
+    pairs = pd.MultiIndex.from_arrays([rejected.row, ranker.knowledge.catalogue.find(rejected.loinc)])
+    gone = pd.MultiIndex.from_frame(ranked[["row", "concept"]]).isin(pairs)
+    lost = (
+        (ranked.probability * gone)
+        .groupby([ranked.row, ranker.evidence.ids["family"][ranked.concept]])
+        .transform("sum")
+    )
+    return in_order(ranked.assign(family_probability=ranked.family_probability - lost)[~gone])
+
+
+def _with_statuses(codes: pd.DataFrame, proposals: pd.DataFrame) -> pd.DataFrame:
+    first = proposals.loc[proposals["rank"] == 1, [*KEY, "ucum", "status", "loinc", "probability"]]
+    table = codes.merge(first.rename(columns={"loinc": "proposed_loinc"}), how="left", on=KEY)
+    table["status"] = table.status.fillna(table.is_mapped.map({True: "mapped", False: "no_match"}))
+    table["ucum"] = table.ucum.fillna(table.unit.map(lambda spelling: read_unit(spelling).ucum))
+    return table.drop(columns=["is_mapped", "is_dismissed"])

@@ -1,0 +1,1 @@
+"""Reads lab results and diagnoses from either layout."""

@@ -1,0 +1,56 @@
+"""The results tables of prediction. An entry is a person with an index date."""
+
+import pyarrow as pa
+
+from omop_gram.warehouse.results.store import ResultTable
+from omop_gram.warehouse.schemas import columns
+
+
+def _of_run(name: str, *parts: pa.Schema) -> ResultTable:
+    return ResultTable(name, pa.unify_schemas([columns(integer="run_id"), *parts]))
+
+
+_ENTRY = columns(integer="person_id", date="index_date")
+
+# These two keep every run.
+HF_PREDICTION = _of_run(
+    "hf_prediction", _ENTRY, columns(integer="horizon_days gap_days", number="risk", text="model_id")
+)
+HF_TRAINING = _of_run("hf_training", columns(text="model_id"))
+
+# These hold the last run that scored.
+HF_EXPLANATION = _of_run(
+    "hf_explanation",
+    _ENTRY,
+    columns(text="kind vocabulary_id code", date="visit_date", integer="rank", number="effect"),
+)
+HF_COHORT = ResultTable(
+    "hf_cohort", columns(integer="cohort_definition_id subject_id", date="cohort_start_date cohort_end_date")
+)
+HF_ATTRITION = _of_run("hf_attrition", columns(text="population reason", integer="step n_entries n_people n_cases"))
+
+# These describe the model that was last trained or validated.
+HF_MODEL = _of_run("hf_model", columns(integer="position", text="section item value"))
+HF_METRIC = _of_run(
+    "hf_metric", columns(text="model subgroup metric", number="value low high", integer="n_entries n_people n_cases")
+)
+HF_CURVE = _of_run("hf_curve", columns(text="model curve", number="x y", integer="position n_entries n_cases"))
+HF_LEARNING_CURVE = _of_run(
+    "hf_learning_curve", columns(integer="member epoch", number="training_loss validation_loss")
+)
+CODE_EMBEDDING = _of_run(
+    "code_embedding", columns(text="vocabulary_id code chapter", integer="n_people", numbers="embedding")
+)
+CODE_ATTENTION = _of_run(
+    "code_attention",
+    columns(text="vocabulary_id code ancestor ancestor_name", integer="position n_people", number="attention"),
+)
+
+NEXT_PREDICTION = _of_run(
+    "next_prediction", _ENTRY, columns(integer="rank", text="label label_name", number="probability")
+)
+NEXT_METRIC = _of_run("next_metric", columns(text="model metric label_group", number="value low high"))
+MODEL_COMPARISON = _of_run(
+    "model_comparison",
+    columns(text="task model metric label_group", number="training_share value low high", integer="n_seeds"),
+)
