@@ -38,7 +38,10 @@ __all__ = [
 
 # Each is imported when first used, so that `--help` needs neither pandas nor torch. The `lazy` keyword would say the
 # same, but this file must also be read by older Pythons, where gram/ runs by itself.
-__lazy_modules__ = ["omop_gram.warehouse", *(f"omop_gram.stages.{name}" for name in __all__)]
+__lazy_modules__ = [
+    "omop_gram.warehouse",
+    *(f"omop_gram.stages.{folder}{name}" for folder in ("", "labs.", "prediction.") for name in __all__),
+]
 
 if sys.version_info >= (3, 15):
     from omop_gram.stages.build_ccs import build_ccs

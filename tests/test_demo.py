@@ -63,7 +63,6 @@ def test_the_report_shows_every_part_offline(summary, page):  # noqa: F811
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
-@pytest.mark.pitfall(22)
 def test_markup_stays_text_and_a_code_of_two_patients_is_not_named(cli, in_its_folder, page):  # noqa: F811
     hostile = "<img src=x onerror=alert(1)> $\\alpha$ {{7*7}}"
     sql(DSN, f"UPDATE measurement SET measurement_source_value = '{hostile}' WHERE measurement_id % 9 = 0")

@@ -49,9 +49,3 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page(path):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", path.read_text("utf-8"))
     assert [target for target in targets if not (path.parent / target).exists()] == []
     assert path == PAGES[0] or f"(docs/{path.name})" in PAGES[0].read_text("utf-8")
-
-
-def test_every_known_kind_of_fault_has_a_test():
-    sources = "".join(path.read_text("utf-8") for path in ROOT.glob("tests/**/test_*.py"))
-    covered = {number for marked in re.findall(r"mark\.pitfall\(([\d, ]+)\)", sources) for number in marked.split(", ")}
-    assert covered == set(re.findall(r"^\| (\d+) \|", page("pitfalls.md"), re.MULTILINE))

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 import omop_gram
-from omop_gram.warehouse.extract.loinc import LAB_CANDIDATE
 from omop_gram.warehouse.results.tables import extraction as staged
+from omop_gram.warehouse.results.tables.mapping import LAB_CANDIDATE
 from omop_gram.warehouse.results.tables.prediction import HF_PREDICTION
 
 TABLES = [staged.VISIT_CODE, staged.LAB_AGGREGATE, staged.LAB_PANEL, staged.CODE_ANCESTOR, staged.ROW_COUNT]

@@ -16,8 +16,8 @@ from omop_gram.terminology.placing import Kind
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.extract import loinc
 from omop_gram.warehouse.results import freshness
-from omop_gram.warehouse.results.store import RUN
 from omop_gram.warehouse.results.tables.extraction import LAB_AGGREGATE
+from omop_gram.warehouse.results.tables.runs import RUN
 from omop_gram.warehouse.studies.reading import read_source
 from omop_gram.warehouse.writeback import ledger
 

@@ -9,14 +9,14 @@ import pandas as pd
 from omop_gram.errors import OmopGramError, UnreachableError
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.diagnosis_terms import FIRST_LOCAL_CONCEPT
-from omop_gram.warehouse.results.store import RUN, ResultTable
 from omop_gram.warehouse.results.tables.extraction import LAB_AGGREGATE, PATIENT, PATIENT_PERIOD, ROW_COUNT, VISIT_CODE
+from omop_gram.warehouse.results.tables.job import SOURCE_SIZE
+from omop_gram.warehouse.results.tables.runs import RUN
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.writeback.i2b2 import MARKS
 
 log = logging.getLogger(__name__)
 
-SOURCE_SIZE = ResultTable("source_size", columns(text="source", integer="n_rows"))
 READABLE_DIAGNOSES = "diagnoses with a code"
 
 # Corrections remove up to this share of a table, or this many rows of a small one.

@@ -9,7 +9,7 @@ from omop_gram.errors import InputError
 from omop_gram.warehouse import Warehouse, tables
 from omop_gram.warehouse.extract import diagnoses, lab_results
 from omop_gram.warehouse.extract.diagnoses import Diagnoses
-from omop_gram.warehouse.results.store import RUN
+from omop_gram.warehouse.results.tables.runs import RUN
 from omop_gram.warehouse.schemas import columns
 
 # The tables that we read, and what is lost without each.

@@ -7,9 +7,9 @@ import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.results.store import RUN
 from omop_gram.warehouse.results.tables.job import DRIFT
 from omop_gram.warehouse.results.tables.prediction import HF_PREDICTION
+from omop_gram.warehouse.results.tables.runs import RUN
 
 # The records of other commands say how the warehouse, the ledger or the current results came about.
 _ROUTINE = ["run", "report", "prune", "extract", "build-ccs"]

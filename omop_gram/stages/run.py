@@ -21,12 +21,12 @@ from omop_gram.stages.extract import available_parts, ensure_labs, ensure_panels
 from omop_gram.stages.write_report import DEFAULT_FILE, last_predictions
 from omop_gram.study.models.saved_model import holds_model, load_model
 from omop_gram.warehouse import ResultTable, Warehouse
-from omop_gram.warehouse.extract.loinc import LAB_CANDIDATE
 from omop_gram.warehouse.results import freshness
-from omop_gram.warehouse.results.store import RUN
 from omop_gram.warehouse.results.tables.extraction import CODE_COVERAGE, LAB_AGGREGATE
 from omop_gram.warehouse.results.tables.job import DRIFT, DRIFT_BASELINE
+from omop_gram.warehouse.results.tables.mapping import LAB_CANDIDATE
 from omop_gram.warehouse.results.tables.prediction import HF_PREDICTION
+from omop_gram.warehouse.results.tables.runs import RUN
 
 log = logging.getLogger(__name__)
 

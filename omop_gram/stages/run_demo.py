@@ -14,7 +14,7 @@ from omop_gram.settings import FILE, Settings
 from omop_gram.stages.labs.map_labs import MappedLabs
 from omop_gram.stages.prediction.predict_hf import Predicted
 from omop_gram.warehouse import Warehouse, tables
-from omop_gram.warehouse.results.store import RUN
+from omop_gram.warehouse.results.tables.runs import RUN
 
 _SETTINGS = """# Synthetic data. In this folder, try: omop-gram map-labs apply review.usagi.csv --accept-confident
 

@@ -15,11 +15,12 @@ from omop_gram.stages.build_ccs import refresh_hierarchy
 from omop_gram.stages.extract import available_parts
 from omop_gram.stages.lab_inputs import local_codes
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.extract.loinc import LAB_CANDIDATE
-from omop_gram.warehouse.results.store import RUN, now
+from omop_gram.warehouse.results.run_record import now
 from omop_gram.warehouse.results.tables import prediction as model
 from omop_gram.warehouse.results.tables.extraction import CODE_COVERAGE, LAB_AGGREGATE
 from omop_gram.warehouse.results.tables.job import DRIFT
+from omop_gram.warehouse.results.tables.mapping import LAB_CANDIDATE
+from omop_gram.warehouse.results.tables.runs import RUN
 
 DEFAULT_FILE = Path("omop-gram-report.html")
 

@@ -43,7 +43,6 @@ def reader_dsn(cli, postgres_dsn, export):
     return postgres_dsn.replace("postgres@", f"{role}:{PASSWORD}@")
 
 
-@pytest.mark.pitfall(6)
 def test_an_account_that_may_only_select_is_enough(cli, reader_dsn, postgres_dsn):
     place = ["--dsn", reader_dsn, "--cdm-schema", f"{reader_dsn.rpartition('/')[2]}.cdm"]
     assert "--results-dsn" in cli("extract", *place, status=2).stderr
@@ -115,7 +114,6 @@ def test_check_writes_nothing_and_says_what_each_command_lacks(cli, duckdb_dsn):
     assert hashlib.sha256(Path("warehouse.duckdb").read_bytes()).digest() == before
 
 
-@pytest.mark.pitfall(5)
 def test_tables_made_by_others_may_have_any_case_and_other_types(cli, dsn):
     sql(
         dsn,
@@ -163,7 +161,6 @@ def test_tables_of_a_newer_format_are_refused(cli, duckdb_dsn):
     assert "newer omop-gram" in cli("extract", status=2).stderr
 
 
-@pytest.mark.pitfall(9)
 def test_a_locked_duckdb_file_is_worth_a_retry(cli, duckdb_dsn):
     omop(duckdb_dsn, [condition("428.0")])
     holding = "import duckdb; held = duckdb.connect('warehouse.duckdb'); print(flush=True); input()"

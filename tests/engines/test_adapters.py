@@ -33,7 +33,6 @@ ROWS = [
 LISTS = [[[1, 2**62], [0.1, 1e-20]], [[], []], [None, None]]
 
 
-@pytest.mark.pitfall(2, 4, 43)
 @pytest.mark.parametrize("engine", ["duckdb", "postgres", "generic", "spark", "connect"])
 def test_values_come_back_as_they_went_in(dsn):
     rows = pa.Table.from_pylist(
@@ -61,7 +60,6 @@ def test_a_failed_transaction_changes_nothing_and_its_error_quotes_no_value(dsn)
         assert (list(db.tables(table.schema)), db.count("common/row_count", table=table)) == ([table], 0)
 
 
-@pytest.mark.pitfall(9)
 @pytest.mark.parametrize("engine", ["generic", "spark"])
 def test_a_file_lock_keeps_a_second_run_out(dsn, monkeypatch):
     monkeypatch.setattr("omop_gram.db.file_lock.WAIT_SECONDS", 0.1)

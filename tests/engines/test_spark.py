@@ -49,7 +49,6 @@ def dying(db, monkeypatch, statements):
     monkeypatch.setattr(db._session, "sql", counted)
 
 
-@pytest.mark.pitfall(9)
 def test_a_run_that_dies_at_any_statement_leaves_whole_tables_and_the_next_makes_them_agree(
     spark_server, spark_dsn, monkeypatch
 ):
@@ -142,7 +141,6 @@ def test_a_repair_keeps_what_others_wrote_after_the_crash(spark_server, spark_ds
     assert (numbers(spark_dsn, "t"), names(spark_server, "default")) == ([1, 3, 100], {"t"})
 
 
-@pytest.mark.pitfall(17)
 def test_zoned_times_are_read_in_the_sessions_zone_and_its_settings_stay(spark_server, spark_dsn):
     spark_server.session.sql(
         """CREATE TABLE MEASUREMENT USING parquet AS SELECT 1 AS PERSON_ID, 'K' AS Measurement_Source_Value,

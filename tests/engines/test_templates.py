@@ -28,7 +28,6 @@ def all_templates():
     return {path.relative_to(templates.FOLDER).with_suffix("").as_posix() for path in templates.FOLDER.rglob("*.sql")}
 
 
-@pytest.mark.pitfall(4, 8)
 @pytest.mark.parametrize(
     ("engine", "layout"),
     [

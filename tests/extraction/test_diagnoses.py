@@ -51,14 +51,12 @@ def i2b2(dsn, facts, more=(), **settings):
     return extracted(dsn, tables | dict(more), **settings)
 
 
-@pytest.mark.pitfall(25)
 def test_leading_zeros_are_kept_and_never_guessed(dsn):
     codes, reasons = omop(dsn, [condition("0389"), condition("389"), condition("38")])
     assert codes == [(9, "ICD9CM", "038.9"), (9, "ICD9CM", "389")]
     assert reasons == {"ICD9CM": 2, "no ICD code, and no concept": 1}
 
 
-@pytest.mark.pitfall(26, 41)
 def test_a_code_of_both_revisions_follows_its_concept_then_its_visit_and_is_otherwise_counted(dsn):
     conditions = [
         *(condition(text, 9) for text in ("78791  ", "E8801")),
@@ -77,7 +75,6 @@ def test_a_code_of_both_revisions_follows_its_concept_then_its_visit_and_is_othe
     assert reasons["could be ICD-9 or ICD-10"] == 1
 
 
-@pytest.mark.pitfall(27)
 def test_one_icd_code_is_one_row_wherever_the_etl_sent_it(dsn):
     def elsewhere(stem, text, source):
         row = {"person_id": 1, "visit_occurrence_id": 9, f"{stem}_date": "2014-01-01", f"{stem}_source_value": text}
@@ -94,7 +91,6 @@ def test_one_icd_code_is_one_row_wherever_the_etl_sent_it(dsn):
     assert [code for *_, code in codes] == ["404.93", "790.29", "V15.82", "V58.61"]
 
 
-@pytest.mark.pitfall(42)
 @pytest.mark.parametrize(
     ("procedures", "read"), [(["E1140", "V2501", "V5861"], ["V58.61"]), (["K75.1", "H20.1", "Z94.2"], [])]
 )
@@ -107,7 +103,6 @@ def test_other_systems_codes_that_look_like_icd_stay_out(duckdb_dsn, procedures,
     assert reasons["no ICD code, and no concept"] == 40
 
 
-@pytest.mark.pitfall(28)
 def test_rows_without_a_valid_visit_are_grouped_by_date_and_strangers_are_counted(dsn):
     conditions = [
         condition("401.9", None, day="2016-02-03"),
@@ -125,7 +120,6 @@ def test_rows_without_a_valid_visit_are_grouped_by_date_and_strangers_are_counte
     assert reasons == {"ICD9CM, with no valid visit": 3, "person is not in the warehouse": 1, "no date": 1}
 
 
-@pytest.mark.pitfall(3, 44)
 def test_a_stays_codes_are_known_from_its_end_and_dates_beat_datetimes(dsn):
     omop(dsn, [condition("428.0") | {"condition_start_datetime": "1900-01-01 10:00:00"}])
     assert sql(dsn, "SELECT onset_date, visit_date, known_date FROM omop_gram.visit_code") == [
@@ -133,7 +127,6 @@ def test_a_stays_codes_are_known_from_its_end_and_dates_beat_datetimes(dsn):
     ]
 
 
-@pytest.mark.pitfall(42)
 def test_conditions_that_are_no_icd_codes_use_their_concept_or_are_counted(dsn):
     conditions = [condition("SR (Sinus Rhythm)", concept=7), condition("AF", concept=8), condition("401.9", concept=7)]
     codes, reasons = omop(dsn, conditions, concept=[concept(7, "SNOMED", "64730000")])
@@ -141,7 +134,6 @@ def test_conditions_that_are_no_icd_codes_use_their_concept_or_are_counted(dsn):
     assert reasons["no ICD code, and its concept is not in the vocabulary"] == 1
 
 
-@pytest.mark.pitfall(23, 39)
 def test_i2b2_diagnoses_come_from_every_modifier_once_and_procedures_stay_out(dsn):
     facts = [("ICD9:428.0", "DiagObs:1"), ("ICD9:428.0", "DiagObs:2"), ("ICD9:033.1", "@"), ("ICD9:03.31", "@")]
     codes, reasons = i2b2(dsn, facts)
@@ -149,7 +141,6 @@ def test_i2b2_diagnoses_come_from_every_modifier_once_and_procedures_stay_out(ds
     assert reasons == {"ICD9CM": 3, "a procedure": 1}
 
 
-@pytest.mark.pitfall(24)
 def test_i2b2_prefixes_are_settings_and_leftovers_are_reported(dsn):
     facts = [("ICD9:428.0", "@"), ("DX9:4019", "@"), ("OLD:2724", "@")]
     codes, reasons = i2b2(dsn, facts)

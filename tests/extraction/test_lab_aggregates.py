@@ -21,7 +21,6 @@ def extracted(dsn):
         return result.lab_aggregate, result.lab_panel
 
 
-@pytest.mark.pitfall(4, 8, 10, 11, 12, 13, 17, 23)
 @pytest.mark.parametrize("layout", ["omop", "i2b2"])
 def test_awkward_results_equal_the_reference(dsn, layout, monkeypatch):
     monkeypatch.setattr("omop_gram.warehouse.extract.lab_distributions.UNPACKED_AT_ONCE", 5)

@@ -34,7 +34,6 @@ def panels(dsn):
     return {(row.code, row.other_code): (row.n_together, row.share) for row in found.itertuples()}
 
 
-@pytest.mark.pitfall(8)
 def test_percentiles_interpolate(dsn):
     load_results(dsn, results("A", [1, 2, 3, 10]))
     a = extracted(dsn)[0].loc["A"]
@@ -42,7 +41,6 @@ def test_percentiles_interpolate(dsn):
     assert (list(a.bins), list(a.bin_counts)) == ([0, 113, 227, 1023], [1, 1, 1, 1])
 
 
-@pytest.mark.pitfall(10, 11)
 def test_sentinels_are_left_out_and_other_extremes_stay(dsn):
     load_results(
         dsn,
@@ -58,7 +56,6 @@ def test_sentinels_are_left_out_and_other_extremes_stay(dsn):
     assert reasons == {"exact number": 9, "sentinel": 6}
 
 
-@pytest.mark.pitfall(12)
 def test_censored_and_text_results_are_counted_apart(dsn):
     load_results(
         dsn,
@@ -83,7 +80,6 @@ def test_where_the_fences_coincide_only_the_constant_is_kept(dsn):
     assert (a.n_results, a.n_outliers, a.maximum, a.sd, list(a.bins), list(a.bin_counts)) == (41, 1, 0, 0, [0], [40])
 
 
-@pytest.mark.pitfall(13)
 def test_each_source_code_and_unit_has_its_own_row(dsn):
     load_results(
         dsn,
@@ -120,7 +116,6 @@ def test_the_commonest_mapping_and_normal_range_are_reported(dsn):
     assert (k.concept_id, k.loinc, k.range_low, k.range_high, k.n_below, k.n_above) == (7, "2823-3", 3.5, 5, 1, 1)
 
 
-@pytest.mark.pitfall(17)
 @pytest.mark.parametrize("day", ["1900-01-01", "2020-01-01"])
 def test_day_counts_are_missing_where_no_time_was_recorded(dsn, day):
     times = ["00:00:00", "07:59:59", "08:00:00", "19:59:59", "20:00:00"]
@@ -157,7 +152,6 @@ def test_spellings_stay_apart_where_columns_ignore_case(dsn, engine):
     assert labs["mean"].to_dict() == {("PLT", "G/L"): 200, ("PLT", "g/L"): 1.5, ("plt", "g/L"): 4}
 
 
-@pytest.mark.pitfall(12, 23)
 def test_i2b2_values_come_from_lab_facts_without_a_modifier(dsn):
     fact = {"patient_num": 1, "concept_cd": "LAB:K", "modifier_cd": "@", "valtype_cd": "N", "tval_char": "E"}
     changes = [
@@ -193,7 +187,6 @@ def test_a_table_without_results_gives_empty_tables(dsn):
     assert (len(labs), reasons, panels(dsn)) == (0, {}, {})
 
 
-@pytest.mark.pitfall(5)
 def test_a_table_as_the_cdm_declares_it_is_read(dsn):
     sql(
         dsn,
@@ -204,7 +197,6 @@ def test_a_table_as_the_cdm_declares_it_is_read(dsn):
     assert (k.n_patients, k.n_visits, k.p50) == (2, 0, pytest.approx(4.2))
 
 
-@pytest.mark.pitfall(7)
 def test_only_aggregates_leave_the_database(dsn, monkeypatch):
     load_results(dsn, [{**results("A", [n / 7])[0], "person_id": n, "range_low": 1} for n in range(5000)])
     received = []

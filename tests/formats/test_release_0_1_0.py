@@ -16,7 +16,7 @@ import omop_gram
 from omop_gram.files.formats import Format
 from omop_gram.labs.reference import read_reference
 from omop_gram.warehouse import Migration, ResultTable
-from omop_gram.warehouse.results.store import TABLE_FORMAT
+from omop_gram.warehouse.results.tables.runs import TABLE_FORMAT
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.writeback.ledger import Ledger
 

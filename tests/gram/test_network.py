@@ -140,7 +140,6 @@ def test_scoring_is_never_rounded():
     )
 
 
-@pytest.mark.pitfall(38)
 def test_losses_stay_finite_at_certainty():
     people = histories(6, shortest=2)
     labels = Ragged.of([[1]] * len(people.visits))

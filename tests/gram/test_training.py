@@ -79,7 +79,6 @@ def test_a_killed_training_resumes_to_the_same_result(tmp_path, monkeypatch):
     assert np.array_equal(fitted(checkpoints=tmp_path)[2], undisturbed)
 
 
-@pytest.mark.pitfall(38)
 def test_a_loss_that_is_not_finite_stops_training():
     broken = task(0)
     broken.sequences.context[5] = np.nan

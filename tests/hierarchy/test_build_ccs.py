@@ -44,7 +44,6 @@ def test_an_i2b2_code_outside_ccs_takes_the_folders_on_its_path(cli, dsn):
     assert above(dsn, "1") == {"i2b2:\\Dx\\Odd\\": 1, "i2b2:\\Dx\\": 2, "ROOT": 3}
 
 
-@pytest.mark.pitfall(31)
 def test_coverage_is_reported_by_year_and_too_little_is_refused(cli, dsn):
     known = [condition(f"428.{digit}") for digit in (0, 1, 2, 3, 4, 9)]
     omop(dsn, [*known, condition("000.1", 2)])

@@ -38,25 +38,21 @@ def test_both_revisions_share_one_graph_without_a_download(default):
     assert ancestors(default, "ICD9CM", "428.0") == ancestors(default, "ICD10CM", "I50.22") == expected
 
 
-@pytest.mark.pitfall(26)
 def test_the_same_characters_are_another_disease_in_each_revision(default):
     assert "CCS:2603" in ancestors(default, "ICD9CM", "E880.1")  # A fall.
     assert "CCS:58" in ancestors(default, "ICD10CM", "E88.01")  # A metabolic disorder.
 
 
-@pytest.mark.pitfall(40)
 def test_a_category_code_lies_under_what_covers_its_descendants(default):
     assert ancestors(default, "ICD9CM", "428") == {"CCS:108": 1, "CCS-level:7": 2, "ROOT": 3}
     assert ancestors(default, "ICD9CM", "250") == {"CCS:49": 1, "CCS:50": 1, "CCS-level:3": 2, "ROOT": 3}
 
 
-@pytest.mark.pitfall(31)
 def test_an_unknown_code_is_not_hung_on_the_root(default):
     assert ancestors(default, "ICD10CM", "W99.99") != {}
     assert ancestors(default, "ICD9CM", "000.1") == {}
 
 
-@pytest.mark.pitfall(30)
 def test_ahrq_files_keep_padding_quotes_and_level_ten_apart():
     Path("multi.csv").write_text(MULTI_LEVEL)
     ccs = Ccs(read_ahrq([Path("multi.csv")]))
@@ -64,7 +60,6 @@ def test_ahrq_files_keep_padding_quotes_and_level_ten_apart():
     assert ancestors(ccs, "ICD9CM", "193.0") == {"CCS:36": 1, "CCS-level:2": 2, "ROOT": 3}
 
 
-@pytest.mark.pitfall(25, 30)
 @pytest.mark.parametrize(("damage", "cause"), [(("'2.10'", "2.1"), "2.10 into 2.1"), (("'1530 '", "10"), "zeros")])
 def test_an_ahrq_file_that_a_spreadsheet_damaged_is_refused(damage, cause):
     Path("multi.csv").write_text(MULTI_LEVEL.replace(*damage))

@@ -8,7 +8,6 @@ from tests.support import write_rows
 pytestmark = pytest.mark.usefixtures("vocabulary")
 
 
-@pytest.mark.pitfall(18)
 def test_wrong_mappings_are_found_with_the_better_code(cli):
     rows = [
         code("molar", "Glucose", "mmol/L", 5.8, 0.25, loinc="2345-7"),

@@ -31,7 +31,6 @@ def test_the_papers_features_compare_after_conversion():
     assert apart[0] == pytest.approx(np.log(1 + 360), abs=0.01)  # The means' difference.
 
 
-@pytest.mark.pitfall(34)
 def test_a_name_or_a_code_lies_on_one_side_of_the_split():
     rows = [code("a", "Sodium", "mmol/L"), code("b", " SODIUM"), code("c", "K", "mmol/L"), code("c", "Kalium", "meq/L")]
     lots = name_lots(pd.DataFrame(rows).assign(source=""))
@@ -56,7 +55,6 @@ def test_twins_are_grouped_where_none_is_mapped(cli):
     assert "Too few mapped codes" in result.stderr
 
 
-@pytest.mark.pitfall(34)
 @pytest.mark.usefixtures("vocabulary")
 @pytest.mark.parametrize("shuffled", [False, True])
 def test_the_models_are_compared_on_names_that_they_have_not_seen(cli, shuffled):

@@ -57,7 +57,6 @@ def test_other_languages(mapped):
     assert list(first(rows).values()) == list(expected.values())
 
 
-@pytest.mark.pitfall(14, 18)
 @pytest.mark.usefixtures("vocabulary")
 def test_unit_and_specimen_part_codes_that_look_alike(mapped):
     expected = {
@@ -74,7 +73,6 @@ def test_unit_and_specimen_part_codes_that_look_alike(mapped):
     assert "ambiguous G/L" in first(rows, "evidence")["4"]
 
 
-@pytest.mark.pitfall(18)
 def test_cord_blood_is_not_taken_for_arterial(mapped, duckdb_dsn):
     cord = {"concept_code": "28648-4", "concept_name": "Oxygen [Partial pressure] in Arterial cord blood"}
     load_rows(duckdb_dsn, concept=concept_rows({"2951-2": cord}))
@@ -102,7 +100,6 @@ def test_text_results_take_the_qualitative_code(mapped):
     assert first(rows) == {"a": "5802-4", "b": "2657-5"}
 
 
-@pytest.mark.pitfall(18)
 @pytest.mark.usefixtures("vocabulary")
 def test_any_contradiction_withholds_confidence(mapped):
     doubtful = {
@@ -127,7 +124,6 @@ def test_of_two_namesakes_without_a_specimen_the_rarer_is_doubted(mapped):
     assert first(mapped(rows), "status") == {"often": "confident", "seldom": "review"}
 
 
-@pytest.mark.pitfall(22)
 @pytest.mark.usefixtures("vocabulary")
 def test_evidence_quotes_no_value_of_few_patients(mapped):
     rows = mapped([code(f"n{n}", "Sodium", "mmol/L", 137.7, 0.02, n_patients=n) for n in (11, 10, "")])

@@ -22,7 +22,6 @@ def reference(cli, vocabulary):
     return pd.read_csv("reference.csv")
 
 
-@pytest.mark.pitfall(22)
 @pytest.mark.usefixtures("vocabulary")
 def test_the_fewer_the_patients_the_fewer_the_figures(cli):
     patients = {"2951-2": 110, "2823-3": 109, "2075-0": 54, "718-7": 21, "777-3": 10, "2276-4": ""}
@@ -36,7 +35,6 @@ def test_the_fewer_the_patients_the_fewer_the_figures(cli):
     assert "secret" not in Path("reference.csv").read_text()
 
 
-@pytest.mark.pitfall(22)
 def test_a_warehouses_figures_are_means_over_patients(cli, dsn):
     sodium = [("2951-2", person, 100 + person) for person in range(1, 121)]
     one_patient_often = [("2951-2", 120, 220)] * 300

@@ -36,13 +36,11 @@ SPELLINGS = {
 }
 
 
-@pytest.mark.pitfall(15)
 @pytest.mark.parametrize("code", SPELLINGS)
 def test_spellings(code):
     assert {spelling: read_unit(spelling).ucum for spelling in SPELLINGS[code]} == dict.fromkeys(SPELLINGS[code], code)
 
 
-@pytest.mark.pitfall(14)
 def test_a_capital_g_may_be_giga_and_a_small_one_never():
     assert [unit.ucum for unit in read_unit("G/L").readings] == ["10*9/L", "g/L"]
     assert [unit.ucum for unit in read_unit("g/L").readings] == ["g/L"]
@@ -58,7 +56,6 @@ def test_commensurable_units_meet_by_a_factor(one, other, factor):
     assert one.scale / other.scale == pytest.approx(factor)
 
 
-@pytest.mark.pitfall(16)
 @pytest.mark.parametrize(
     ("source", "target"), [("mg/dL", "mmol/L"), ("meq/L", "mmol/L"), ("[IU]/L", "U/L"), ("[IU]/L", "/L")]
 )
@@ -67,7 +64,6 @@ def test_nothing_converts_without_its_factor(source, target):
         ucum.convert(1, source, target)
 
 
-@pytest.mark.pitfall(16)
 def test_conversions_with_the_factor():
     assert ucum.convert(4.8, "meq/L", "mmol/L", valence=2) == pytest.approx(2.4)
     assert ucum.convert(90, "mg/dL", "mmol/L", grams_per_mole=180) == pytest.approx(5)

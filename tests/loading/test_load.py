@@ -21,7 +21,6 @@ def saved(name, text):
     return path
 
 
-@pytest.mark.pitfall(1, 2, 3)
 def test_athena_files_keep_their_quotes_their_na_and_their_packed_dates(cli, dsn):
     rows = ['1\t"Rapid test\tLOINC\tNA\t20180304\t\r\n', '2\tSize 2" x 3"\tNone\t0389\t19700101\tD\n']
     cli("load", saved("CONCEPT.csv", CONCEPT_HEADER + "\n" + "".join(rows)), "--dsn", dsn)
@@ -31,14 +30,12 @@ def test_athena_files_keep_their_quotes_their_na_and_their_packed_dates(cli, dsn
     ]
 
 
-@pytest.mark.pitfall(3)
 def test_epoch_seconds_are_refused_without_showing_the_value(cli):
     result = cli("load", saved("death.csv", "person_id,death_date\n1,2020-01-01\n2,1520121600\n"), status=2)
     assert "death.csv, row 3, column death_date" in result.stderr
     assert "1520121600" not in result.output
 
 
-@pytest.mark.pitfall(4, 43)
 def test_long_and_negative_ids_survive_beside_empty_cells(dsn):
     ids = [9007199254740993, None, -9223372036854775807]
     rows = [{"condition_occurrence_id": row, "visit_occurrence_id": visit} for row, visit in enumerate(ids)]
@@ -48,12 +45,10 @@ def test_long_and_negative_ids_survive_beside_empty_cells(dsn):
     ]
 
 
-@pytest.mark.pitfall(4)
 def test_an_id_that_a_spreadsheet_rounded_is_refused(cli):
     assert "rounded" in cli("load", saved("person.csv", "person_id\n9.00720E+15\n"), status=2).stderr
 
 
-@pytest.mark.pitfall(5)
 def test_exports_of_both_versions_and_any_case_join_in_one_table(cli, dsn):
     saved("a/VISIT_OCCURRENCE.csv", "VISIT_OCCURRENCE_ID,PERSON_ID,ADMITTING_SOURCE_VALUE\n1,7,home\n")
     saved(

@@ -1,11 +1,8 @@
 import pandas as pd
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from omop_gram.report.small_cells import merged, shown
-
-pytestmark = pytest.mark.pitfall(22)
 
 
 def test_counts_are_thresholded_before_they_are_rounded():

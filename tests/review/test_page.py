@@ -113,7 +113,6 @@ def test_markup_in_a_name_is_shown_as_text(tab):
     assert tab.locator("img").count() == 0
 
 
-@pytest.mark.pitfall(22)
 def test_the_values_of_a_few_patients_are_not_in_the_file(tab, tmp_path):
     press(tab, "j", "j")
     expect(tab.locator("#candidates")).to_contain_text("too few patients")

@@ -34,7 +34,6 @@ def approved(rows):
     return [row | {"mappingStatus": "APPROVED"} for row in rows]
 
 
-@pytest.mark.pitfall(20)
 def test_proposals_are_unchecked_rows_in_usagis_columns(rows):
     assert " ".join(name for name in rows[0] if not name.startswith("ADD_INFO:")) == (
         "sourceCode sourceName sourceFrequency sourceAutoAssignedConceptIds matchScore mappingStatus equivalence "
@@ -64,7 +63,6 @@ def test_any_code_comes_back_as_it_was(tmp_path_factory, code):
     assert keys(read_usagi(path)) == [("", code, "mg/dL")]
 
 
-@pytest.mark.pitfall(19, 20)
 @pytest.mark.parametrize(("separator", "encoding"), [(",", "utf-8-sig"), (";", "cp1252"), ("\t", "utf-16")])
 def test_a_file_that_went_through_excel_still_applies(rows, separator, encoding):
     frame = pd.DataFrame(approved(rows)).replace({"00123": "123", "0.90": "0,9"}).assign(statusSetOn="1,7E+12")
@@ -80,7 +78,6 @@ def test_a_workbook_applies_and_is_never_overwritten(rows):
         write_usagi(CODES, CANDIDATES, "review.xlsx")
 
 
-@pytest.mark.pitfall(19)
 @pytest.mark.parametrize(
     ("position", "edit", "cause"),
     [
@@ -100,7 +97,6 @@ def test_damage_is_refused_with_its_row_and_cause(rows, position, edit, cause):
         set_aside(read_review(write_rows(FILE, approved(rows))))
 
 
-@pytest.mark.pitfall(20)
 def test_a_target_changed_in_usagi_outranks_our_stale_columns_and_rejects_the_proposal(rows):
     edited = [rows[0] | {"conceptId": "3005456"}, rows[1] | {"conceptId": "0"}]
     assert verdicts(read_review(write_rows(FILE, approved(edited)))) == {
@@ -111,7 +107,6 @@ def test_a_target_changed_in_usagi_outranks_our_stale_columns_and_rejects_the_pr
     }
 
 
-@pytest.mark.pitfall(20)
 def test_proposing_again_keeps_what_a_person_did(rows):
     rows[0] |= {"mappingStatus": "APPROVED", "conceptId": "3005456", "my notes": "checked"}
     rows[1] |= {"comment": "not sure"}
@@ -127,7 +122,6 @@ def test_proposing_again_keeps_what_a_person_did(rows):
     assert FILE.read_text() == "something,else\n1,2\n"
 
 
-@pytest.mark.pitfall(13)
 @pytest.mark.parametrize("heading", ["Unit", "ADD_INFO: units", "add_info_unit"])
 def test_units_under_another_heading_are_not_passed_over(heading):
     FILE.write_text(f"sourceCode,{heading},mappingStatus,conceptId\nGLU,mg/dL,APPROVED,3004501\n")
@@ -142,7 +136,6 @@ def test_a_flag_stays_until_its_candidate_is_gone(rows):
         assert read_usagi(FILE).iloc[0][["mappingStatus", "conceptId"]].tolist() == expected
 
 
-@pytest.mark.pitfall(20)
 @pytest.mark.parametrize(
     "text",
     [
@@ -198,7 +191,6 @@ def test_an_export_with_unapproved_rows_approves_none_of_them(status):
     assert read_review(FILE).decisions == []
 
 
-@pytest.mark.pitfall(20)
 def test_a_real_usagi_file_is_read_and_keeps_its_reviews(shared):
     real = shared / "data/labs/amsterdam.usagi.csv"
     expected = pd.read_csv(real, dtype=str, keep_default_na=False).query("mappingStatus == 'APPROVED'")
@@ -212,7 +204,6 @@ def test_a_real_usagi_file_is_read_and_keeps_its_reviews(shared):
         assert found == list(zip(expected.sourceCode, expected.conceptId, strict=True))
 
 
-@pytest.mark.pitfall(19)
 def test_the_check_digit_agrees_with_every_published_loinc_code(shared):
     published = pd.read_csv(shared / "data/loinc/Loinc.csv.gz", usecols=["LOINC_NUM"]).LOINC_NUM
     assert published.map(is_loinc).all()

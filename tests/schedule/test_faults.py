@@ -15,15 +15,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import omop_gram.stages.predict_hf
 import pytest
 
+import omop_gram.stages.prediction.predict_hf
 import omop_gram.stages.run  # noqa: F401  Imported once, by the server that runs are forked from.
 from omop_gram.cli import main
 from tests.schedule import site
 from tests.support import sql
 
-pytestmark = [pytest.mark.xdist_group("schedule"), pytest.mark.pitfall(9)]
+pytestmark = pytest.mark.xdist_group("schedule")
 
 KILLS = int(os.environ.get("KILLS", "2"))
 PROCESSES = multiprocessing.get_context("forkserver")

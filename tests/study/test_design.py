@@ -47,7 +47,6 @@ def listed(source, population):
     return dict(zip(keys, entries.get("label", entries.day), strict=True))
 
 
-@pytest.mark.pitfall(32, 33, 35, 44)
 def test_the_default_design(source):
     study = study_population(source, Design())
     cases, others = [(2, 365), (9, 365)], [(1, 365), (3, 365), (8, 365), (11, 365), (11, 730)]
@@ -81,7 +80,6 @@ def test_cohorts_give_the_index_dates_and_any_outcome():
     assert set(listed(source, scored_population(source, Design()))) == {(1, 20), (4, 20), (6, 500), (12, 350)}
 
 
-@pytest.mark.pitfall(29, 44)
 def test_a_history_is_in_the_order_that_it_became_known():
     visits = [
         (50, 50, "486"),
@@ -102,7 +100,6 @@ def test_a_history_is_in_the_order_that_it_became_known():
     assert (60 + 20 * context["age"], context["female"]) == pytest.approx((59.77, 1), abs=0.01)
 
 
-@pytest.mark.pitfall(32)
 def test_the_heart_failure_codes():
     def matching(revision, codes):
         return {code for code in codes if is_heart_failure(f"{revision}:{icd.dotted(revision, code)}")}
@@ -121,7 +118,6 @@ def test_the_heart_failure_codes():
     assert not is_heart_failure("SNOMED:1", equivalents=["ICD9CM:404.91", "ICD9CM:585.9"])
 
 
-@pytest.mark.pitfall(32)
 def test_heart_failure_is_found_alike_in_snomed_and_icd():
     by_icd, by_snomed = (source_of(omop(300, coding)).first_outcome("onset") for coding in ("icd", "snomed"))
     assert (by_icd < NEVER).sum() > 20
@@ -133,7 +129,6 @@ def generated():
     return source_of(omop(2500))
 
 
-@pytest.mark.pitfall(34)
 @pytest.mark.parametrize("split", ["person", "time"])
 def test_nobody_is_on_both_sides(generated, split):
     study = Experiment(generated, Design(split=split), seed=3)
@@ -145,7 +140,6 @@ def test_nobody_is_on_both_sides(generated, split):
         assert set(training.person_ids[fit]).isdisjoint(training.person_ids[held])
 
 
-@pytest.mark.pitfall(34)
 def test_two_models_are_compared_on_people_whom_no_split_trains_on(generated):
     by_person, by_time = (Experiment(generated, Design(split=split), seed=3) for split in ("person", "time"))
     was_trained_on = np.isin(by_time.test.person_ids, by_person.training.person_ids)
@@ -171,7 +165,6 @@ def test_the_split_is_75_10_15(ids):
     assert np.array([len(fit), len(held)]) / len(ids) == pytest.approx([0.75, 0.10], abs=0.01)
 
 
-@pytest.mark.pitfall(33)
 def test_matched_sets_follow_the_paper(generated):
     records, onset = generated.records, generated.first_outcome("onset")
     entries = Experiment(generated, Design(case_control=True, gap_days=10), seed=0).matched.entries

@@ -28,7 +28,6 @@ def recoded(conditions, rows, code):
     )
 
 
-@pytest.mark.pitfall(33, 44)
 def test_the_future_changes_neither_features_nor_risks(trained):
     tables = omop(400, seed=5)
     tables["cohort"] = cohort(1, tables["person"].person_id, INDEX)
@@ -60,7 +59,6 @@ def test_the_future_changes_neither_features_nor_risks(trained):
         assert all(map(np.array_equal, found[0], variant, strict=True))
 
 
-@pytest.mark.pitfall(34)
 def test_test_people_leave_no_trace_in_the_model():
     tables = omop()
     conditions, person = tables["condition_occurrence"], tables["person"]
@@ -82,7 +80,6 @@ def unplanted():
     return source_of(omop(4000, planted_risk=False))
 
 
-@pytest.mark.pitfall(33, 36)
 @pytest.mark.parametrize("design", ["default", "gap", "time", "cohort", "case_control"])
 def test_an_outcome_that_is_independent_of_history_cannot_be_predicted(unplanted, design):
     options = {"gap": {"gap_days": 90}, "time": {"split": "time"}, "case_control": {"case_control": True}}

@@ -79,7 +79,6 @@ def test_stored_explanations_name_the_persons_own_codes_and_the_planted_ones_rai
     )
 
 
-@pytest.mark.pitfall(29)
 def test_layout_row_order_and_visit_ids_change_nothing():
     made = hospital()
     seen = made.visits.groupby("person_id").agg({"start": "min", "end": "max"}).reset_index(drop=True)
@@ -104,7 +103,6 @@ def test_every_engine_gives_the_same_risks(dsn, cli, on_duckdb):
     np.testing.assert_allclose(stored, on_duckdb[["person_id", "risk"]], rtol=1e-4)
 
 
-@pytest.mark.pitfall(43)
 def test_shifted_dates_and_huge_negative_ids_change_no_risk(trained):
     tables, shifted = omop(200, seed=1), {}
     for name, rows in tables.items():
@@ -131,7 +129,6 @@ def test_chunks_change_no_risk_and_every_run_is_kept(trained, monkeypatch):
     pd.testing.assert_series_equal(*tables, atol=1e-4)
 
 
-@pytest.mark.pitfall(38)
 def test_one_visit_and_twenty_thousand(trained):
     many = [(number, number, "401.9", "410.71") for number in range(-19_200, 800)]
     found = risks(by_hand({1: {"visits": [(5, 5, "401.9")]}, 2: {"visits": many}}), model=trained.model)
@@ -187,7 +184,6 @@ def test_too_few_cases_give_a_message_and_no_model(cli, duckdb_dsn, tmp_path):
         assert not warehouse.results.exists(HF_PREDICTION)
 
 
-@pytest.mark.pitfall(36)
 def test_a_case_control_model_stores_calibrated_risks():
     with opened(omop(2500)) as warehouse:
         result = omop_gram.predict_hf(warehouse, case_control=True, method="gram+", hierarchy="icd", max_epochs=2)

@@ -24,7 +24,6 @@ def altered(folder, change, to):
     return load_model(Path(to))
 
 
-@pytest.mark.pitfall(37)
 def test_a_saved_model_gives_the_same_risks_where_codes_are_numbered_otherwise(trained):
     tables = omop(2500)
     for name in ("person", "condition_occurrence"):
@@ -130,7 +129,6 @@ def test_a_killed_run_resumes(monkeypatch):
     assert not list(Path("saved").iterdir())
 
 
-@pytest.mark.pitfall(36)
 def test_validation_shows_a_wrong_level_and_recalibration_mends_it(trained):
     altered(trained.model, lambda blend: blend + 2 * np.eye(7)[-1], "too_high")
     with opened(omop(2500, seed=2)) as warehouse:

@@ -47,7 +47,6 @@ def test_random_ancestors_are_five_and_not_the_real_ones():
     assert sum(f"above {code}" in nodes for code, nodes in lists.items()) < 12
 
 
-@pytest.mark.pitfall(37)
 def test_known_codes_keep_their_nodes_whatever_their_number_or_the_new_hierarchy():
     assert read(Settings(), ["rare", "common"], {"common": ["elsewhere"]}) == [
         "kind chapter ROOT",

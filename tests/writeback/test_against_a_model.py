@@ -59,7 +59,6 @@ class Model:
             del self.runs[run_id]
 
 
-@pytest.mark.pitfall(21)
 @pytest.mark.parametrize("seed", range(2))
 def test_random_histories_agree_with_the_model(site, seed):
     choose, model, ids = random.Random(f"{seed} {site.is_postgres}"), Model(), {}

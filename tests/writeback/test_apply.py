@@ -33,7 +33,6 @@ def decisions(site):
         return {tuple(it) for it in ledger.decisions(warehouse).to_numpy().tolist()}
 
 
-@pytest.mark.pitfall(21)
 def test_one_approval_adds_exactly_these_rows(site):
     before = site.snapshot()
     site.apply(row("K", POTASSIUM, "mmol/L"))
@@ -53,7 +52,6 @@ def test_one_approval_adds_exactly_these_rows(site):
     }
 
 
-@pytest.mark.pitfall(21)
 def test_applying_twice_changes_nothing(site):
     rows = row("K", POTASSIUM), row("NA", 0), row("GLU", SODIUM, "mg/dL", "FLAGGED")
     site.apply(*rows)
@@ -155,7 +153,6 @@ def test_a_changed_mapping_keeps_its_id_and_retires_the_old_rows(site):
     }
 
 
-@pytest.mark.pitfall(20)
 def test_only_approved_rows_are_written(site):
     confident = {"ADD_INFO:confidence": "confident", "ADD_INFO:saved_target": f"LOINC:2951-2 concept:{SODIUM}"}
     rows = [
@@ -171,7 +168,6 @@ def test_only_approved_rows_are_written(site):
     assert site.maps() == {"K": POTASSIUM, "NA": SODIUM}
 
 
-@pytest.mark.pitfall(20)
 @pytest.mark.parametrize(
     ("earlier", "expected"),
     [
@@ -219,7 +215,6 @@ def test_the_ledger_says_who_when_why_and_against_which_vocabulary(site):
     }
 
 
-@pytest.mark.pitfall(19, 20, 21)
 def test_one_message_names_every_faulty_row_and_nothing_is_written(site):
     faults = [
         (row("A", RETIRED), f"no longer valid. The vocabulary points to {SODIUM}"),
@@ -251,7 +246,6 @@ def test_one_message_names_every_faulty_row_and_nothing_is_written(site):
     assert not decisions(site)
 
 
-@pytest.mark.pitfall(19)
 @pytest.mark.parametrize("written", ["50,971", "50.971", "50\xa0971", "50971.0"])
 def test_a_code_that_was_formatted_as_a_number_is_refused(duckdb_site, written):
     duckdb_site.sql("UPDATE measurement SET measurement_source_value = '50971' WHERE measurement_id = 1")
@@ -259,7 +253,6 @@ def test_a_code_that_was_formatted_as_a_number_is_refused(duckdb_site, written):
         duckdb_site.apply(row(written, POTASSIUM))
 
 
-@pytest.mark.pitfall(21)
 def test_taken_ids_are_passed_over(site):
     site.sql(f"INSERT INTO concept VALUES ({FIRST}, 'x', 'Unit', 'Site', 'Unit', NULL, 'x', {ALWAYS}, NULL)")
     site.apply(row("K", POTASSIUM))
@@ -269,7 +262,6 @@ def test_taken_ids_are_passed_over(site):
         site.apply(row("A", SODIUM), row("B", SODIUM), first_id=2**31 - 1)
 
 
-@pytest.mark.pitfall(21)
 @pytest.mark.parametrize(
     "holding",
     [
@@ -283,7 +275,6 @@ def test_an_id_that_is_in_use_without_its_concept_is_passed_over(duckdb_site, ho
     assert duckdb_site.ids() == {"K": FIRST + 1}
 
 
-@pytest.mark.pitfall(21)
 def test_a_code_of_fifty_characters_fits_in_two_units(site):
     code = "é" * 50
     site.apply(row(code, GLUCOSE_MASS, "mg/dL", sourceName="n" * 300), row(code, GLUCOSE_MOLES, "mmol/L"))

@@ -69,7 +69,6 @@ def test_a_kill_before_any_write_leaves_everything_as_it_was(dsn):
     assert site.maps() == {"K": POTASSIUM, "NA": SODIUM}
 
 
-@pytest.mark.pitfall(21)
 @pytest.mark.parametrize("stage", ["apply", "undo"])
 def test_without_transactions_the_same_command_finishes_what_was_cut_short(duckdb_site, monkeypatch, stage):
     def run():
@@ -106,7 +105,6 @@ def test_a_failure_in_the_warehouse_leaves_a_ledger_elsewhere_as_it_was(postgres
     assert postgres_site.snapshot() == before
 
 
-@pytest.mark.pitfall(21)
 @pytest.mark.parametrize("other_schema", ["omop_gram", "second"])
 def test_two_applies_at_once_take_turns(postgres_site, other_schema):
     def apply(schema, code, target):

@@ -56,7 +56,6 @@ def test_scripts_have_the_same_effect_as_the_commands(site, tmp_path, dry_run):
     assert not site.call("replay").changed
 
 
-@pytest.mark.pitfall(21)
 def test_a_script_that_was_overtaken_stops(site):
     site.apply(*FIRST_FILE, sql="x.sql")
     site.sql(f"INSERT INTO concept VALUES ({FIRST}, 'x', 'Unit', 'Site', 'Unit', NULL, 'x', {ALWAYS}, NULL)")

@@ -63,7 +63,6 @@ def test_undo_leaves_a_concept_that_others_have_built_on(site):
     assert site.snapshot() == before
 
 
-@pytest.mark.pitfall(21)
 def test_replay_after_a_reload_gives_the_same_rows(site):
     site.apply(row("NA", POTASSIUM), row("GLU", GLUCOSE_MASS, "mg/dL"))
     site.apply(row("K", POTASSIUM), row("NA", SODIUM))
@@ -83,7 +82,6 @@ def test_replay_needs_nothing_where_nothing_was_applied(duckdb_dsn):
     assert Site(duckdb_dsn).call("replay").summary()["status"] == "nothing to change"
 
 
-@pytest.mark.pitfall(20)
 def test_replay_follows_maps_to_and_holds_back_the_rest(site):
     site.apply(row("K", POTASSIUM), row("NA", SODIUM), row("GLU", GLUCOSE_MASS, "mg/dL"), backfill=True)
     site.reload()
@@ -110,7 +108,6 @@ def test_replay_follows_maps_to_and_holds_back_the_rest(site):
     assert site.ids() == {}
 
 
-@pytest.mark.pitfall(20)
 def test_replay_does_not_bring_back_a_rejected_candidate(duckdb_site):
     duckdb_site.apply(row("K", POTASSIUM), row("K", BLOOD_POTASSIUM, status="FLAGGED"))
     retire(duckdb_site, POTASSIUM, ("Maps to", BLOOD_POTASSIUM))
@@ -129,7 +126,6 @@ def test_a_target_with_two_successors_is_held_until_it_is_valid_again(duckdb_sit
     assert duckdb_site.maps() == {"K": POTASSIUM}
 
 
-@pytest.mark.pitfall(21)
 @pytest.mark.parametrize("taker", ["the site", "another ledger"])
 def test_an_id_taken_during_a_reload_is_left_to_its_new_owner(site, caplog, taker):
     site.apply(row("K", POTASSIUM))

@@ -11,7 +11,7 @@ from omop_gram.labs.review.rejects import set_aside
 from omop_gram.labs.review.verdicts import read_review
 from omop_gram.progress import step
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.results.store import now
+from omop_gram.warehouse.results.run_record import now
 from omop_gram.warehouse.writeback import measurements
 from omop_gram.warehouse.writeback.backfill import n_fillable, read_usage, refuse_unsafe_backfill
 from omop_gram.warehouse.writeback.ledger import Step

@@ -5,7 +5,7 @@ from pathlib import Path
 from omop_gram.files.protection import refuse_overwriting
 from omop_gram.progress import step
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.results.store import now
+from omop_gram.warehouse.results.run_record import now
 from omop_gram.warehouse.writeback.backfill import n_fillable, read_usage, refuse_unsafe_backfill
 from omop_gram.warehouse.writeback.ledger import Step
 from omop_gram.warehouse.writeback.outcome import WrittenBack

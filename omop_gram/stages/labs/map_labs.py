@@ -20,8 +20,8 @@ from omop_gram.report.review_page import write_review_page
 from omop_gram.stages.extract import ensure_panels
 from omop_gram.stages.lab_inputs import File, decided_rows, listed, local_codes, make_ranker
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.extract.loinc import LAB_CANDIDATE
 from omop_gram.warehouse.results.tables.extraction import LAB_PANEL
+from omop_gram.warehouse.results.tables.mapping import LAB_CANDIDATE
 from omop_gram.warehouse.writeback import ledger
 
 STATUSES = ["mapped", "confident", "review", "no_match"]

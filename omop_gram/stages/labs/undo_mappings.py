@@ -5,7 +5,7 @@ from pathlib import Path
 from omop_gram.errors import InputError
 from omop_gram.files.protection import refuse_overwriting
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.results.store import now
+from omop_gram.warehouse.results.run_record import now
 from omop_gram.warehouse.writeback.backfill import read_usage
 from omop_gram.warehouse.writeback.ledger import Ledger, Step
 from omop_gram.warehouse.writeback.outcome import WrittenBack

@@ -16,7 +16,7 @@ from omop_gram.warehouse.extract import doubts
 from omop_gram.warehouse.extract.diagnosis_terms import TERM_KEY, read_terms
 from omop_gram.warehouse.extract.placeholder_dates import RealDates
 from omop_gram.warehouse.results import freshness
-from omop_gram.warehouse.results.store import ResultTable
+from omop_gram.warehouse.results.declaration import ResultTable
 from omop_gram.warehouse.results.tables.extraction import PATIENT, PATIENT_PERIOD
 from omop_gram.warehouse.schemas import columns
 

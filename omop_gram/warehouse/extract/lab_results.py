@@ -15,7 +15,7 @@ from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_distributions import distributions
 from omop_gram.warehouse.extract.lab_key import key_lookup
 from omop_gram.warehouse.results import freshness
-from omop_gram.warehouse.results.store import as_frame
+from omop_gram.warehouse.results.declaration import as_frame
 from omop_gram.warehouse.results.tables.extraction import LAB_PANEL, PERCENTILE_COLUMNS
 from omop_gram.warehouse.schemas import columns
 

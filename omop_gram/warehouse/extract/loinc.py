@@ -4,24 +4,11 @@ import pandas as pd
 import pyarrow as pa
 
 from omop_gram.labs.catalogue import SYNONYMS, Vocabulary
-from omop_gram.labs.values import DECILES
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_names import loinc_in
 from omop_gram.warehouse.extract.lab_results import LabResults
-from omop_gram.warehouse.results.store import ResultTable
 from omop_gram.warehouse.schemas import columns
 
-LAB_CANDIDATE = ResultTable(
-    "lab_candidate",
-    pa.schema(
-        [
-            *columns(integer="run_id", text="source code unit ucum"),
-            *columns(integer="rank", text="loinc"),
-            *columns(integer="concept_id", text="concept_name", number="probability family_probability"),
-            *columns(text="status evidence", number=" ".join(f"reference_{name}" for name in DECILES)),
-        ]
-    ),
-)
 _AXES = {
     "Has component": "component",
     "Has property": "property",

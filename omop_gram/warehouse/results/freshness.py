@@ -8,11 +8,10 @@ import pandas as pd
 import pyarrow as pa
 
 from omop_gram.db import Database, Sql
-from omop_gram.warehouse.results.store import Results, ResultTable, Run
+from omop_gram.warehouse.results.declaration import ResultTable
+from omop_gram.warehouse.results.store import Results, Run
+from omop_gram.warehouse.results.tables.runs import STAGE_INPUT
 
-STAGE_INPUT = ResultTable(
-    "stage_input", pa.schema([("stage", pa.string()), ("fingerprint", pa.string()), ("run_id", pa.int64())])
-)
 _VERSION = version("omop-gram")  # Another release may make other output of the same input.
 _CHECKSUM = pa.schema([("n", pa.int64()), ("checksum", pa.int64())])
 

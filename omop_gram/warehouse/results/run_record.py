@@ -13,16 +13,6 @@ from importlib.metadata import version
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
-
-from omop_gram.warehouse.schemas import columns
-
-RUN_COLUMNS = pa.schema(
-    [
-        *columns(integer="run_id", text="command status", moment="started_at finished_at"),
-        *columns(text="error settings versions row_counts timings"),
-    ]
-)
 
 
 def now() -> datetime:

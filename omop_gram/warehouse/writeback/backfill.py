@@ -11,16 +11,13 @@ from omop_gram.errors import InputError
 from omop_gram.labs.review.decisions import Key, Standing
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_usage import Usage, Use
-from omop_gram.warehouse.results.store import ResultTable
+from omop_gram.warehouse.results.tables.mapping import BACKFILLED
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.writeback.ledger import Ledger
 from omop_gram.warehouse.writeback.measurements import stored_tables, view_obstacle
 from omop_gram.warehouse.writeback.writer import Writer, portable
 
 # The code, unit and concept ids are those that a row had stored before we filled it.
-BACKFILLED = ResultTable(
-    "mapping_backfilled_row", columns(integer="step measurement_id concept_id source_concept_id", text="code unit")
-)
 _BACKFILLED_KEY = ["measurement_id", "code", "unit"]
 _FILLED = ["measurement_concept_id", "measurement_source_concept_id"]
 _MOVES = columns(

@@ -13,30 +13,17 @@ from typing import Literal, NamedTuple
 import pandas as pd
 import pyarrow as pa
 
-from omop_gram.labs.review.decisions import AUTHOR, KEY_VERSION, ON_HOLD, Decision, Key, Standing, Target
+from omop_gram.labs.review.decisions import KEY_VERSION, ON_HOLD, Decision, Key, Standing, Target
 from omop_gram.labs.review.pooling import Rereading
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_usage import Usage, Use
-from omop_gram.warehouse.results.store import Migration, Results, ResultTable, now
-from omop_gram.warehouse.schemas import columns
+from omop_gram.warehouse.results.declaration import ResultTable
+from omop_gram.warehouse.results.run_record import now
+from omop_gram.warehouse.results.store import Results
+from omop_gram.warehouse.results.tables.mapping import LOCAL_CONCEPT, MAPPING_DECISION, MAPPING_STEP, SITE_CONCEPT
 
 log = logging.getLogger(__name__)
 
-MAPPING_STEP = ResultTable(
-    "mapping_step", columns(integer="step run_id undoes", text="action file", flag="backfill", moment="recorded_at")
-)
-MAPPING_DECISION = ResultTable(
-    "mapping_decision",
-    columns(
-        integer="position step file_row concept_id key_version",
-        text="source code unit decision loinc name target_name decided_by evidence comment units_in_use "
-        "vocabulary_version source_vocabulary_id",
-        moment="decided_at recorded_at",
-    ),
-    migrations=(Migration(added={"key_version": 1, "source_vocabulary_id": AUTHOR}),),
-)
-LOCAL_CONCEPT = ResultTable("mapping_local_concept", columns(integer="position concept_id", text="source code unit"))
-SITE_CONCEPT = ResultTable("mapping_site_concept", columns(integer="position", text="source code unit concept_code"))
 TABLES = [MAPPING_STEP, LOCAL_CONCEPT, SITE_CONCEPT, MAPPING_DECISION]
 
 _UNITS_HAVE_CHANGED = (

@@ -15,15 +15,12 @@ from omop_gram.labs.review.decisions import Key, Standing
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_key import key_lookup
-from omop_gram.warehouse.results.store import ResultTable
-from omop_gram.warehouse.schemas import columns
+from omop_gram.warehouse.results.tables.mapping import LAB_MAPPING, VIEW_RECORD
 from omop_gram.warehouse.writeback.ledger import tuples
 from omop_gram.warehouse.writeback.writer import Writer, portable
 
 VIEW = "mapped_measurement"
 # A null unit stands for every unit. A row with no target keeps that unit out of such a mapping.
-LAB_MAPPING = ResultTable("lab_mapping", columns(text="source code unit loinc", integer="concept_id source_concept_id"))
-VIEW_RECORD = ResultTable("mapping_view", columns(text="fingerprint"))
 
 FACTS = {"omop": "measurement", "i2b2": "observation_fact"}
 _CODE_COLUMNS = {"omop": ["measurement_source_value", "measurement_source_concept_id"], "i2b2": ["concept_cd"]}

@@ -14,14 +14,15 @@ from omop_gram.labs.review.decisions import Decision, Target
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_key import ontology_tables
 from omop_gram.warehouse.extract.lab_usage import Usage
-from omop_gram.warehouse.results.store import now
+from omop_gram.warehouse.results.run_record import now
+from omop_gram.warehouse.results.tables.mapping import BACKFILLED, LAB_MAPPING
 from omop_gram.warehouse.writeback import i2b2, measurements, omop
 from omop_gram.warehouse.writeback import ledger as ledger_tables
-from omop_gram.warehouse.writeback.backfill import BACKFILLED, Backfill, planned_backfill, write_backfill
+from omop_gram.warehouse.writeback.backfill import Backfill, planned_backfill, write_backfill
 from omop_gram.warehouse.writeback.changes import Change
 from omop_gram.warehouse.writeback.ledger import Ledger, Step
 from omop_gram.warehouse.writeback.local_concepts import FIRST_ID
-from omop_gram.warehouse.writeback.measurements import LAB_MAPPING, View
+from omop_gram.warehouse.writeback.measurements import View
 from omop_gram.warehouse.writeback.targets import Vocabulary
 from omop_gram.warehouse.writeback.writer import Script, Writer
 

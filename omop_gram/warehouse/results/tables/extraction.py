@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from omop_gram.warehouse.results.store import Migration, ResultTable
+from omop_gram.warehouse.results.declaration import Migration, ResultTable
 from omop_gram.warehouse.schemas import columns
 
 PERCENTILES = (10, 20, 25, 30, 40, 50, 60, 70, 75, 80, 90)

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from omop_gram.warehouse.results.store import ResultTable
+from omop_gram.warehouse.results.declaration import ResultTable
 from omop_gram.warehouse.schemas import columns
 
 
