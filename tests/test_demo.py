@@ -90,7 +90,7 @@ def test_the_demo_never_adds_to_other_data(cli, dsn):
     assert sql(dsn, "SELECT person_id FROM person") == [(1,)]
 
 
-@pytest.mark.parametrize("guide", ["engineer-guide.md", "researcher-guide.md", "python.md"])
+@pytest.mark.parametrize("guide", ["guides/engineer-guide.md", "guides/researcher-guide.md", "reference/commands.md"])
 def test_the_guides_commands_run_in_its_folder(cli, in_its_folder, monkeypatch, guide):
     monkeypatch.setenv("OMOP_GRAM_MAX_EPOCHS", "1")
     monkeypatch.setenv("OMOP_GRAM_MEMBERS", "1")

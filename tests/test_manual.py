@@ -14,11 +14,11 @@ from omop_gram.cli import main
 from omop_gram.warehouse import ResultTable
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def page(name):
-    return (ROOT / "docs" / name).read_text("utf-8")
+    return (ROOT / "docs/reference" / name).read_text("utf-8")
 
 
 def commands(group=main, path=()):
@@ -41,11 +41,11 @@ def test_every_results_table_and_function_is_described():
     stored = {table.name for table in gc.get_objects() if type(table) is ResultTable} - {"term"}
     assert "hf_prediction" in stored
     assert stored - set(re.findall(r"`(\w+)`", page("tables.md"))) == set()
-    assert set(omop_gram.__all__) - set(re.findall(r"`(\w+)", page("python.md"))) == {"Warehouse"}
+    assert set(omop_gram.__all__) - set(re.findall(r"`(\w+)", page("commands.md"))) == {"Warehouse"}
 
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere_and_the_readme_lists_every_page(path):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", path.read_text("utf-8"))
     assert [target for target in targets if not (path.parent / target).exists()] == []
-    assert path == PAGES[0] or f"(docs/{path.name})" in PAGES[0].read_text("utf-8")
+    assert path == PAGES[0] or f"({path.relative_to(ROOT).as_posix()})" in PAGES[0].read_text("utf-8")

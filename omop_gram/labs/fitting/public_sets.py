@@ -1,4 +1,4 @@
-"""The public lab sets from which what ships is fitted. docs/public-data.md gives their sources and forms."""
+"""The public lab sets from which what ships is fitted. docs/design/public-data.md gives their sources and forms."""
 
 from collections.abc import Sequence
 from csv import QUOTE_NONE

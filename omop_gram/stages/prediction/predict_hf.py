@@ -83,7 +83,7 @@ def predict_hf(
         model: The folder of a saved model.
         save_model: Where to save the trained one. With `keep_better`, a model there stays if the new one is worse.
         target_cohort, outcome_cohort: Ids in `cohort_table`. By default everyone, and heart failure.
-        The others are the options of `omop-gram predict-hf`, which docs/prediction.md explains.
+        The others are the options of `omop-gram predict-hf`, which docs/reference/prediction.md explains.
 
     Example:
         predict_hf(warehouse, target_cohort=1, outcome_cohort=2, save_model="model").predictions
