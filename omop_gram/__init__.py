@@ -47,7 +47,7 @@ __all__ = [
 __lazy_modules__ = [
     "omop_gram.warehouse",
     "omop_gram.study.definition",
-    *(f"omop_gram.stages.{name}" for name in __all__),
+    *(f"omop_gram.stages.{folder}{name}" for folder in ("", "labs.", "prediction.") for name in __all__),
 ]
 
 if sys.version_info >= (3, 15):

@@ -16,8 +16,8 @@ from omop_gram.terminology.placing import Kind
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.extract import loinc
 from omop_gram.warehouse.results import freshness
-from omop_gram.warehouse.results.store import RUN
 from omop_gram.warehouse.results.tables.extraction import LAB_AGGREGATE
+from omop_gram.warehouse.results.tables.runs import RUN
 from omop_gram.warehouse.studies.reading import read_source
 from omop_gram.warehouse.writeback import ledger
 
@@ -57,11 +57,7 @@ def of_mapping(warehouse: Warehouse, vocabulary: Vocabulary, options: Mapping[st
 
 def scoring_options(options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `predict_hf` that a saved model does not settle."""
-    return {
-        name: options[name]
-        for name in (*_COHORTS, "explain", "high_risk_cohort", "threshold", "as_of", "periods", "min_age", "max_age")
-        if name in options
-    }
+    return {name: options[name] for name in (*_COHORTS, "explain", "high_risk_cohort", "threshold") if name in options}
 
 
 def of_scoring(warehouse: Warehouse, hierarchy: Kind, options: Mapping[str, Any]) -> str:

@@ -56,7 +56,6 @@ def listed(source, population):
     return {key: (ENDINGS[row.ending], row.days) for key, row in zip(keys, entries.itertuples(), strict=True)}
 
 
-@pytest.mark.pitfall(32, 33, 35, 44)
 def test_the_default_design(source):
     study = study_population(source, Design())
     to_the_end = {(person, index): ("censored", END - index) for person in (1, 10, 11) for index in (365, 730)}
@@ -124,7 +123,6 @@ def test_cohorts_give_the_index_dates_and_any_outcome_which_may_recur():
         assert listed(source, scored_population(source, Design(lookback_days=days))) == expected.keys()
 
 
-@pytest.mark.pitfall(29, 44)
 def test_a_history_is_in_the_order_that_it_became_known():
     visits = [
         (50, 50, "486"),
@@ -145,7 +143,6 @@ def test_a_history_is_in_the_order_that_it_became_known():
     assert (60 + 20 * context["age"], context["female"]) == pytest.approx((59.77, 1), abs=0.01)
 
 
-@pytest.mark.pitfall(32)
 def test_the_heart_failure_codes():
     def matching(revision, codes):
         return {code for code in codes if is_heart_failure(f"{revision}:{icd.dotted(revision, code)}")}
@@ -164,7 +161,6 @@ def test_the_heart_failure_codes():
     assert not is_heart_failure("SNOMED:1", equivalents=["ICD9CM:404.91", "ICD9CM:585.9"])
 
 
-@pytest.mark.pitfall(32)
 def test_heart_failure_is_found_alike_in_snomed_and_icd():
     by_icd, by_snomed = (source_of(omop(300, coding)).first_outcome("onset") for coding in ("icd", "snomed"))
     assert (by_icd < NEVER).sum() > 20
@@ -176,7 +172,6 @@ def generated():
     return source_of(omop(2500))
 
 
-@pytest.mark.pitfall(34)
 @pytest.mark.parametrize("split", ["person", "time"])
 def test_nobody_is_on_both_sides(generated, split):
     study = Experiment(generated, Design(split=split), seed=3)
@@ -188,7 +183,6 @@ def test_nobody_is_on_both_sides(generated, split):
         assert set(training.person_ids[fit]).isdisjoint(training.person_ids[held])
 
 
-@pytest.mark.pitfall(34)
 def test_two_models_are_compared_on_people_whom_no_split_trains_on(generated):
     by_person, by_time = (Experiment(generated, Design(1095, split=split), seed=3) for split in ("person", "time"))
     was_trained_on = np.isin(by_time.test.person_ids, by_person.training.person_ids)
@@ -215,7 +209,6 @@ def test_the_split_is_75_10_15(ids):
     assert np.array([len(fit), len(held)]) / len(ids) == pytest.approx([0.75, 0.10], abs=0.01)
 
 
-@pytest.mark.pitfall(33)
 def test_matched_sets_follow_the_paper(generated):
     records, onset = generated.records, generated.first_outcome("onset")
     entries = Experiment(generated, Design(case_control=True, gap_days=10), seed=0).matched.entries

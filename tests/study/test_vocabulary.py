@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
+from omop_gram.terminology.equivalents import equivalents
 
 from omop_gram.gram.sequences import Sequences
 from omop_gram.gram.settings import Settings, named
-from omop_gram.hierarchy.equivalents import equivalents
 from omop_gram.ragged import Ragged
 from omop_gram.study.data.records import Meanings
 from omop_gram.study.models.vocabulary import Coded, ModelVocabulary
@@ -51,7 +51,6 @@ def test_random_ancestors_are_five_and_not_the_real_ones():
     assert sum(f"above {code}" in nodes for code, nodes in lists.items()) < 12
 
 
-@pytest.mark.pitfall(37)
 def test_known_codes_keep_their_nodes_whatever_their_number_or_the_new_hierarchy():
     assert read(Settings(), ["rare", "common"], {"common": ["elsewhere"]}) == [
         "kind chapter ROOT",

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from omop_gram.warehouse.results.store import Migration, ResultTable
+from omop_gram.warehouse.results.declaration import Migration, ResultTable
 from omop_gram.warehouse.schemas import columns
 
 
