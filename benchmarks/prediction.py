@@ -21,7 +21,7 @@ from omop_gram.gram.settings import MODELS, PAPER_MODELS, PRESETS, named
 from omop_gram.stages.build_ccs import ensure_hierarchy
 from omop_gram.stages.prediction.predict_next import next_visit_study
 from omop_gram.study.data import splits
-from omop_gram.study.definition import Cohorts, Design, Study
+from omop_gram.study.definition import Cohorts, Design, Reporting, Study, Training
 from omop_gram.study.evaluation.comparison import over_seeds, share_of
 from omop_gram.study.evaluation.metrics import Scored, evaluate, resamples
 from omop_gram.study.experiment import Experiment
@@ -119,8 +119,8 @@ def survival(chosen: argparse.Namespace) -> Iterator[dict]:
         omop_gram.load(warehouse, *(DATA / "nhanes" / f"{table}.csv.gz" for table in tables))
         for name, outcome in {"death": 2, "cardiac_death": 3}.items():
             for seed in range(chosen.seeds):
-                options = {"target_cohort": 1, "outcome_cohort": outcome, "horizon_days": 3650, "seed": seed}
-                result = omop_gram.predict(warehouse, name, explain=False, **options)
+                study = Study(name, Cohorts(1, outcome), Design(3650), Training(seed=seed), Reporting(explain=False))
+                result = omop_gram.predict(warehouse, study)
                 rows = result.metrics.query("model == 'default' and subgroup == 'all'").set_index("metric")
                 figures = {metric: _rounded(rows.loc[metric]) for metric in ("expected", "observed", "auroc")}
                 yield {"outcome": name, "seed": seed, "tested_on": result.tested_on} | figures

@@ -33,7 +33,8 @@ def configured_options(
     command = root
     for name in path:
         command = _subcommands(command)[_key(name)]
-    options, stored = _options(command, shared), {}
+    options = _options(command, shared)
+    stored: dict[str, Any] = {}
     for place in _places(path, study):
         section = reduce(lambda outer, name: outer.get(_key(name), {}), place, table)
         own = {key: value for key, value in section.items() if not isinstance(value, dict)}

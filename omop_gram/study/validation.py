@@ -41,8 +41,8 @@ def validated(
         )
         metrics = tested.metrics(source, study.reporting.threshold).query("metric != 'auroc_lead'")
         backtested = backtest(replayed(experiment, model.risk, origin.scope), design.horizon_days)
-    here = {"population": cohorts.population_described, "has_target_cohort": cohorts.target is not None}
-    described = replace(model.origin, outcome=cohorts.outcome_described, **here)
+    described = replace(model.origin, population=cohorts.population_described, outcome=cohorts.outcome_described)
+    described = replace(described, has_target_cohort=cohorts.target is not None)
     tested_on = "everyone" if everyone else "the held-out people, since the model has learned from the others"
     card = model_card(model, described, source, samples, tested_on, metrics, backtested)
     table = participants(source, experiment.cohort.entries, design.horizon_days)

@@ -15,9 +15,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import omop_gram.stages.prediction.predict_hf
 import pytest
 
+import omop_gram.stages.prediction.predict
 import omop_gram.stages.run  # noqa: F401  Imported once, by the server that runs are forked from.
 from omop_gram.cli import main
 from tests.schedule import site

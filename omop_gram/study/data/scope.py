@@ -27,12 +27,12 @@ class Scope:
     def learn(cls, source: Source, entries: pd.DataFrame) -> Self:
         ages = pd.Series(source.records.ages(entries)).groupby(entries.person.to_numpy()).agg(["min", "max"])
         undiagnosed = entries.person[source.records.days_unseen(entries) == NEVER].nunique()
-        known, limits = ages.dropna(), [None, None]
+        known, youngest, oldest = ages.dropna(), None, None
         if len(known) >= _FEWEST_OF_AN_AGE:
-            youngest, oldest = known["min"].nsmallest(_FEWEST_OF_AN_AGE), known["max"].nlargest(_FEWEST_OF_AN_AGE)
-            limits = [max(int(youngest.max()), 0), int(oldest.min()) + AGEING]
-        enough = (bool(count >= FEWEST_PATIENTS) for count in (len(ages) - len(known), undiagnosed))
-        return cls(*limits, *enough, source.period_kind)  # type: ignore[call-arg]
+            youngest = max(int(known["min"].nsmallest(_FEWEST_OF_AN_AGE).max()), 0)
+            oldest = int(known["max"].nlargest(_FEWEST_OF_AN_AGE).min()) + AGEING
+        has_unknown_age = len(ages) - len(known) >= FEWEST_PATIENTS
+        return cls(youngest, oldest, has_unknown_age, undiagnosed >= FEWEST_PATIENTS, source.period_kind)
 
     @property
     def ages_described(self) -> str:

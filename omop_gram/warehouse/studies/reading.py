@@ -58,7 +58,7 @@ def read_source(warehouse: Warehouse, ancestors: pd.DataFrame, study: Study, as_
             chosen.outcome is not None,
             cohort,
             members,
-            groups=_read_groups(warehouse, records),
+            groups=read_groups(warehouse, records),
         )
     return source if as_of is None else source.on(as_of)
 
@@ -138,7 +138,7 @@ def _people(records: Records, rows: pa.Table, what: str) -> np.ndarray:
     return person
 
 
-def _read_groups(warehouse: Warehouse, records: Records) -> pd.DataFrame:
+def read_groups(warehouse: Warehouse, records: Records) -> pd.DataFrame:
     rows = warehouse.query(f"{warehouse.layout}/patient_group", _GROUP).to_pandas()
     return rows.set_index(pd.Index(records.people.person_id).get_indexer(rows.pop("person_id"))).drop(
         -1, errors="ignore"
