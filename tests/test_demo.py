@@ -63,7 +63,6 @@ def test_the_report_shows_every_part_offline(summary, page):  # noqa: F811
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
-@pytest.mark.pitfall(22)
 def test_markup_stays_text_and_a_code_of_two_patients_is_not_named(cli, in_its_folder, page):  # noqa: F811
     hostile = "<img src=x onerror=alert(1)> $\\alpha$ {{7*7}}"
     sql(DSN, f"UPDATE measurement SET measurement_source_value = '{hostile}' WHERE measurement_id % 9 = 0")
@@ -91,7 +90,7 @@ def test_the_demo_never_adds_to_other_data(cli, dsn):
     assert sql(dsn, "SELECT person_id FROM person") == [(1,)]
 
 
-@pytest.mark.parametrize("guide", ["engineer-guide.md", "researcher-guide.md", "python.md"])
+@pytest.mark.parametrize("guide", ["guides/engineer-guide.md", "guides/researcher-guide.md", "reference/commands.md"])
 def test_the_guides_commands_run_in_its_folder(cli, in_its_folder, monkeypatch, guide):
     monkeypatch.setenv("OMOP_GRAM_MAX_EPOCHS", "1")
     monkeypatch.setenv("OMOP_GRAM_MEMBERS", "1")

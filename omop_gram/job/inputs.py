@@ -10,15 +10,12 @@ import pandas as pd
 
 from omop_gram.files.reading import readable
 from omop_gram.labs.catalogue import Vocabulary
-from omop_gram.stages.build_ccs import ensure_hierarchy
-from omop_gram.stages.extract import ensure_panels
 from omop_gram.study.definition import Study
-from omop_gram.terminology.placing import Kind
 from omop_gram.warehouse import ResultTable, Warehouse
 from omop_gram.warehouse.extract import loinc
 from omop_gram.warehouse.results import freshness
-from omop_gram.warehouse.results.store import RUN
 from omop_gram.warehouse.results.tables.extraction import LAB_AGGREGATE
+from omop_gram.warehouse.results.tables.runs import RUN
 from omop_gram.warehouse.studies.reading import read_source
 from omop_gram.warehouse.writeback import ledger
 
@@ -54,8 +51,6 @@ def vocabulary_of(warehouse: Warehouse) -> Vocabulary:
 
 
 def of_mapping(warehouse: Warehouse, vocabulary: Vocabulary, options: Options) -> str:
-    if not options.get("codes"):
-        ensure_panels(warehouse)
     fitted = sorted(Path(options["fitted"]).glob("*.*")) if options.get("fitted") else []
     files = [options.get("codes"), options.get("loinc"), *options.get("reference", ()), *fitted]
     return _of(
@@ -69,8 +64,8 @@ def of_mapping(warehouse: Warehouse, vocabulary: Vocabulary, options: Options) -
     )
 
 
-def of_scoring(warehouse: Warehouse, hierarchy: Kind, study: Study, options: Options) -> str:
-    source = read_source(warehouse, ensure_hierarchy(warehouse, hierarchy), study)
+def of_scoring(warehouse: Warehouse, ancestors: pd.DataFrame, study: Study, options: Options) -> str:
+    source = read_source(warehouse, ancestors, study)
     members = None if source.members is None else pd.DataFrame(source.members)
     tables = source.ancestors, source.heart_failure, source.outcomes, source.cohort, members
     meanings = [sorted(each.items()) for each in (source.meanings.equivalents, source.meanings.names)]

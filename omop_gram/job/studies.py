@@ -1,4 +1,4 @@
-"""The studies of the scheduled job: which take part, and whether each must be scored or trained again."""
+"""The studies of the scheduled job: each one's options, and the folder of its model."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -7,18 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import omop_gram
 from omop_gram.errors import InputError
-from omop_gram.job import inputs as run_inputs
 from omop_gram.job import source_sizes
-from omop_gram.job.inputs import DONE, UNCHANGED, Options
-from omop_gram.stages.prediction.predict import command_of
+from omop_gram.job.inputs import Options
 from omop_gram.study.definition import HF, Study
-from omop_gram.study.models.saved_model import holds_model, load_model
+from omop_gram.study.models.saved_model import holds_model
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.results import freshness
-from omop_gram.warehouse.results.tables.prediction import HF_PREDICTION, of_study
-from omop_gram.warehouse.studies.latest import last_predictions
 from omop_gram.warehouse.studies.register import with_known_outcome
 
 log = logging.getLogger(__name__)
@@ -46,10 +40,6 @@ class ScheduledStudy:
         usual = "model" if study.name == HF else f"model-{study.name}"
         return cls(study, Path(options.get("model") or options.get("save_model") or usual), options)
 
-    @property
-    def stage(self) -> str:
-        return command_of(self.study.name)
-
     def cohort_sizes(self, warehouse: Warehouse) -> dict[str, int]:
         cohorts = self.study.cohorts
         with suppress(InputError):  # A study without an outcome says so in its own stage.
@@ -57,37 +47,8 @@ class ScheduledStudy:
         ids = [each for each in (cohorts.target, cohorts.outcome) if each is not None]
         return source_sizes.cohort_sizes(warehouse, ids, cohorts.table)
 
-    def score(self, warehouse: Warehouse) -> str:
-        if not holds_model(self.folder):
-            raise InputError(
-                f"There is no model in {self.folder} to score with. Train one with `omop-gram run --retrain`."
-            )
-        results, name, current = warehouse.results, self.study.name, load_model(self.folder)
-        study = with_known_outcome(results, self.study, current)
-        inputs = run_inputs.of_scoring(warehouse, current.origin.hierarchy, study, self._scoring_options)
-        if run_inputs.stands(warehouse, self.stage, inputs, of_study(HF_PREDICTION, name)) and set(
-            last_predictions(results, name).model_id
-        ) == {current.id}:
-            return UNCHANGED
-        with run_inputs.recorded_apart(warehouse, {self.stage: inputs}):
-            omop_gram.predict(warehouse, name, model=self.folder, **self._scoring_options)
-        return DONE
-
-    def retrain(self, warehouse: Warehouse) -> str:
-        study, folder = with_known_outcome(warehouse.results, self.study, None), self.folder
-        scoring = run_inputs.of_scoring(warehouse, study.training.hierarchy, study, self._scoring_options)
-        training, inputs = f"training {study.name}", run_inputs.of_training(scoring, study, folder)
-        is_usable = holds_model(folder) and not load_model(folder).origin.is_biased
-        if is_usable and freshness.is_fresh(warehouse.results, training, inputs):
-            return self.score(warehouse)
-        checkpoints = study.training.checkpoints or folder.with_name(f"{folder.name}.checkpoints")
-        saving = {"model": None, "save_model": folder, "keep_better": True, "checkpoints": checkpoints}
-        with run_inputs.recorded_apart(warehouse, {training: inputs, self.stage: scoring}):
-            predicted = omop_gram.predict(warehouse, study.name, **{**self.options, **saving})
-        return "retrained" if predicted.replaced else "retrained; the current model tested better and stays"
-
     @property
-    def _scoring_options(self) -> Options:
+    def scoring_options(self) -> Options:
         return {name: self.options[name] for name in _OF_SCORING if name in self.options}
 
 

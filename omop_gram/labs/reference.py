@@ -9,18 +9,18 @@ import pandas as pd
 from omop_gram import files
 from omop_gram.errors import InputError
 from omop_gram.files.formats import Format
-from omop_gram.labs.arrays import Members, group_max
 from omop_gram.labs.catalogue import Catalogue
 from omop_gram.labs.units.spelling import CONTRADICTS, bridges, read_unit
 from omop_gram.labs.values import DECILES, Nearest, Samples, completed
+from omop_gram.ragged import Members, group_max
 
 FORMAT = Format[pd.DataFrame]()
 FIGURES = ["frequency", *DECILES, "range_low", "range_high"]
 COLUMNS = ["format_version", "loinc", "ucum", *FIGURES]
 
 
-def read_reference(path: str | Path) -> pd.DataFrame:
-    table = files.read_table(path, COLUMNS[:3], FIGURES, unescape=True)
+def read_reference(path: str | Path, encoding: str | None = None) -> pd.DataFrame:
+    table = files.read_table(path, COLUMNS[:3], FIGURES, unescape=True, encoding=encoding)
     versions = set(files.numbers(table, "format_version")) or {FORMAT.version}
     table = FORMAT.migrated(table, versions.pop() if len(versions) == 1 else None, path)
     loinc = table.loinc.str.strip()

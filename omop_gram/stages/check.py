@@ -10,7 +10,7 @@ from omop_gram.study.data.observation import PERIODS_DESCRIBED, RISK_CONDITIONS
 from omop_gram.warehouse import Warehouse, tables
 from omop_gram.warehouse.extract import diagnoses, lab_results
 from omop_gram.warehouse.extract.diagnoses import Diagnoses
-from omop_gram.warehouse.results.store import RUN
+from omop_gram.warehouse.results.tables.runs import RUN
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.studies.periods import read_period_kind
 
@@ -58,6 +58,11 @@ class Checked:
 
 
 def check(warehouse: Warehouse) -> Checked:
+    """Says what the warehouse has, what a risk will mean here, and what each command lacks. It writes nothing.
+
+    Example:
+        check(warehouse).commands
+    """
     warehouse.refresh()
     if not any(map(warehouse.has, tables.KNOWN)):
         raise InputError(

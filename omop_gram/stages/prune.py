@@ -8,9 +8,9 @@ import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.warehouse import ResultTable, Warehouse
-from omop_gram.warehouse.results.store import RUN
 from omop_gram.warehouse.results.tables.job import DRIFT
 from omop_gram.warehouse.results.tables.prediction import HF_MODEL, HF_PREDICTION, of_study
+from omop_gram.warehouse.results.tables.runs import RUN
 from omop_gram.warehouse.studies.register import study_names
 
 # The records of other commands say how the warehouse, the ledger or the current results came about.
@@ -26,7 +26,14 @@ class Pruned:
 
 
 def prune(warehouse: Warehouse, keep_runs: int) -> Pruned:
-    """Keeps the last `keep_runs` of each command, and as many runs' predictions of each study, and the ledger."""
+    """Deletes old predictions, drift and records of runs. The ledger and the records of training and validation stay.
+
+    Args:
+        keep_runs: How many runs of each command stay, and so how many runs' predictions of each study.
+
+    Example:
+        prune(warehouse, keep_runs=30).runs
+    """
     if keep_runs < 1:
         raise InputError("--keep-runs must be at least 1.")
     results = warehouse.results

@@ -15,20 +15,21 @@ from omop_gram.errors import InputError, OmopGramError, UnreachableError
 from omop_gram.files.protection import refuse_overwriting
 from omop_gram.job import drift, source_sizes
 from omop_gram.job import inputs as run_inputs
-from omop_gram.job import studies as run_studies
 from omop_gram.job.inputs import DONE, UNCHANGED, Options
-from omop_gram.job.studies import ScheduledStudy
+from omop_gram.job.studies import ScheduledStudy, scheduled, with_models
 from omop_gram.settings import RUN_STAGES, refuse_unknown
 from omop_gram.stages.build_ccs import refresh_hierarchy
 from omop_gram.stages.extract import available_parts, ensure_labs, ensure_panels, store_dictionary
+from omop_gram.stages.prediction import update_risks
+from omop_gram.stages.prediction.predict import command_of
 from omop_gram.stages.write_report import DEFAULT_FILE
 from omop_gram.study.definition import HF
 from omop_gram.study.models.saved_model import holds_model
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.extract.loinc import LAB_CANDIDATE
 from omop_gram.warehouse.results import freshness
 from omop_gram.warehouse.results.tables.extraction import CODE_COVERAGE, LAB_AGGREGATE
 from omop_gram.warehouse.results.tables.job import DRIFT, DRIFT_BASELINE
+from omop_gram.warehouse.results.tables.mapping import LAB_CANDIDATE
 from omop_gram.warehouse.studies.latest import last_predictions
 from omop_gram.warehouse.studies.register import study_names
 
@@ -73,6 +74,8 @@ def run(
 
     Args:
         model: The folder of the study hf's model.
+        retrain: Trains each study anew. A model that tests worse than the current one is not kept.
+        keep_runs: Afterwards, prunes all but this many runs.
         accept_shrinkage: Without it, nothing is published if a source has shrunk suspiciously since the last run.
         extract, map_labs, predict_hf, report: Options for the functions of those names.
         studies: The options of `predict` for each study, by its name. Beside them, hf takes part if it has a model.
@@ -83,7 +86,7 @@ def run(
     refuse_unknown(stages, RUN_STAGES, "the stages of run")
     if retrain and stages and not {"predict", "predict-hf"} & set(stages):
         raise InputError("--retrain needs predict or predict-hf among the stages.")
-    hf, *others = run_studies.scheduled(studies, predict_hf, model)
+    hf, *others = scheduled(studies, predict_hf, model)
     inputs = [
         extract.get("dictionary"),
         *map(map_labs.get, ("codes", "loinc", "fitted")),
@@ -97,7 +100,7 @@ def run(
     chosen = [hf] if "predict-hf" in wanted or ("predict" in wanted and has_hf) else []
     chosen += others if "predict" in wanted else []
     if not stages and not retrain:
-        chosen = run_studies.with_models(chosen)
+        chosen = with_models(chosen)
     steps: dict[str, Callable[[], str]] = {
         "replay": lambda: DONE if omop_gram.replay_mappings(warehouse).changed else UNCHANGED,
         "extract": lambda: _extract(warehouse, parts, extract),
@@ -135,15 +138,17 @@ def _predict(
 ) -> tuple[list[dict[str, object]], dict[str, Exception]]:
     """The outcomes, and the failures by study. Only a lost or half-loaded warehouse stops the other studies."""
     outcomes, failures = [], {}
+    update = update_risks.retrain if retrain else update_risks.score
     for each in studies:
+        stage = command_of(each.study.name)
         try:
-            outcomes.append(_timed(warehouse, each.stage, partial(each.retrain if retrain else each.score, warehouse)))
+            outcomes.append(_timed(warehouse, stage, partial(update, warehouse, each)))
         except UnreachableError, source_sizes.ShrunkError:
             raise
         except Exception as error:
             # A library's message may quote a patient's row.
             log.warning(
-                "%s failed: %s", each.stage, error if isinstance(error, OmopGramError) else type(error).__name__
+                "%s failed: %s", stage, error if isinstance(error, OmopGramError) else type(error).__name__
             )
             failures[each.study.name] = error
     return outcomes, failures
@@ -192,6 +197,8 @@ def _map_labs(warehouse: Warehouse, options: Options, *, is_named: bool) -> str:
     if vocabulary.concepts.empty and not options.get("loinc") and not is_named:
         log.warning("No lab code is mapped: the warehouse has no LOINC, and [map-labs] names no `loinc` file.")
         return "skipped: there is no LOINC"
+    if not options.get("codes"):
+        ensure_panels(warehouse)
     inputs = run_inputs.of_mapping(warehouse, vocabulary, options)
     is_written = all(Path(options[name]).exists() for name in _LAB_OUTPUTS if options.get(name))
     if is_written and run_inputs.stands(warehouse, "map-labs", inputs, LAB_CANDIDATE):

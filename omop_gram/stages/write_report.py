@@ -17,11 +17,12 @@ from omop_gram.stages.extract import available_parts
 from omop_gram.stages.lab_inputs import local_codes
 from omop_gram.study.definition import HF
 from omop_gram.warehouse import Results, ResultTable, Warehouse
-from omop_gram.warehouse.extract.loinc import LAB_CANDIDATE
-from omop_gram.warehouse.results.store import RUN, now
+from omop_gram.warehouse.results.run_record import now
 from omop_gram.warehouse.results.tables import prediction as model
 from omop_gram.warehouse.results.tables.extraction import CODE_COVERAGE, LAB_AGGREGATE
 from omop_gram.warehouse.results.tables.job import DRIFT
+from omop_gram.warehouse.results.tables.mapping import LAB_CANDIDATE
+from omop_gram.warehouse.results.tables.runs import RUN
 from omop_gram.warehouse.studies.latest import at_main_horizon, last_predictions
 from omop_gram.warehouse.studies.register import study_names
 
@@ -38,7 +39,15 @@ class Reported:
 
 
 def write_report(warehouse: Warehouse, out: str | Path | None = None, *, drift: pd.DataFrame | None = None) -> Reported:
-    """Brings extraction up to date, but neither ranks nor trains. `drift` is by default the last scheduled run's."""
+    """Writes one self-contained HTML page. It brings extraction up to date, but neither ranks nor trains.
+
+    Args:
+        out: The file; by default omop-gram-report.html.
+        drift: The findings to show; by default the last scheduled run's.
+
+    Example:
+        write_report(warehouse, "report.html").path
+    """
     results, path = warehouse.results, Path(out or DEFAULT_FILE).resolve()
     refuse_overwriting([], [path])
     with results.run("report"):

@@ -2,8 +2,10 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from omop_gram.study.data.splits import is_held_out
 from tests.schedule import site
 from tests.support import sql
 
@@ -110,7 +112,13 @@ def test_drift_is_reported_once(run, dsn):
 
 def test_a_retrained_model_that_tests_worse_does_not_replace_the_current_one(cli, dsn):
     current = Path("model/model.json").read_text()
-    Path("omop-gram.toml").write_text('[predict-hf]\nmethod = "rnn"\npreset = "paper-hf"\nmax-epochs = 1\nfolds = 1')
+    ids = np.arange(1, 901)
+    taught = ", ".join(map(str, ids[~is_held_out(ids, 0)]))
+    sql(  # Heart failure is now far commoner among the people who are trained on than among those who are tested.
+        dsn,
+        "UPDATE condition_occurrence SET condition_source_value = '428.0', condition_source_concept_id = 0, "
+        f"condition_concept_id = 0 WHERE person_id IN ({taught}) AND condition_occurrence_id % 25 = 0",
+    )
     (stage,) = cli("run", "--retrain", "--stages", "predict-hf", "--json").json["stages"]
     assert "stays" in stage["outcome"]
     assert Path("model/model.json").read_text() == current

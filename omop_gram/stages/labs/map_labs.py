@@ -20,8 +20,8 @@ from omop_gram.report.review_page import write_review_page
 from omop_gram.stages.extract import ensure_panels
 from omop_gram.stages.lab_inputs import File, decided_rows, listed, local_codes, make_ranker
 from omop_gram.warehouse import Warehouse
-from omop_gram.warehouse.extract.loinc import LAB_CANDIDATE
 from omop_gram.warehouse.results.tables.extraction import LAB_PANEL
+from omop_gram.warehouse.results.tables.mapping import LAB_CANDIDATE
 from omop_gram.warehouse.writeback import ledger
 
 STATUSES = ["mapped", "confident", "review", "no_match"]
@@ -79,11 +79,12 @@ def map_labs(
     with warehouse.results.run("map-labs") as run:
         if not codes:
             ensure_panels(warehouse)
-        table = local_codes(warehouse, codes)
+        decisions = ledger.decisions(warehouse)
+        table = local_codes(warehouse, codes, decisions)
         ranker = make_ranker(warehouse, table, loinc, reference, fitted).learn()
         rows = np.flatnonzero(~table.is_mapped & ~table.is_dismissed)
         expected = ranker.knowledge.catalogue.find(table.expected_loinc)
-        ranked = _without_rejected(ranker, _ranked(ranker, rows, expected), ledger.decisions(warehouse))
+        ranked = _without_rejected(ranker, _ranked(ranker, rows, expected), decisions)
         if not codes:
             ranked = with_panels(ranker, ranked, warehouse.results.read(LAB_PANEL))
         proposals = _with_shortfalls(propose(ranker, rows, _expected_first(ranked, expected)), table)

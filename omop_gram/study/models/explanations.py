@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from omop_gram.gram.arrays import Ragged, Sequences, blocks, offsets_of, ranges
 from omop_gram.gram.scoring import batches, code_effects, representations
+from omop_gram.gram.sequences import Sequences
+from omop_gram.ragged import Ragged, blocks, offsets_of, ranges
 from omop_gram.study.data.histories import CONTEXT
 from omop_gram.study.data.records import split_nodes
 from omop_gram.study.models.risk_model import STRETCH, RiskModel

@@ -16,7 +16,7 @@ from omop_gram.warehouse.extract import doubts
 from omop_gram.warehouse.extract.diagnosis_terms import TERM_KEY, read_terms
 from omop_gram.warehouse.extract.placeholder_dates import RealDates
 from omop_gram.warehouse.results import freshness
-from omop_gram.warehouse.results.store import ResultTable
+from omop_gram.warehouse.results.declaration import ResultTable
 from omop_gram.warehouse.results.tables.extraction import PATIENT, PATIENT_PERIOD
 from omop_gram.warehouse.schemas import columns
 
@@ -71,6 +71,8 @@ class Diagnoses:
             self._narrow_to_diagnoses()
         self.terms = self._readings[self._readings.place == 0]
         self.n_readable = int(self.terms.n_rows[self.terms.code.notna()].sum())
+        # Most warehouses leave several of these columns empty, and need not pay for joining and hashing them.
+        self._key = [name for name in TERM_KEY if name == "source_value" or self.terms[name].nunique() > 1]
 
     def _read(self, rows: Sql) -> pd.DataFrame:
         found = self.warehouse.query("common/diagnoses/term", _TERM, diagnosis_row=rows, columns=TERM_KEY)
@@ -88,7 +90,8 @@ class Diagnoses:
 
     @cached_property
     def fingerprint(self) -> str:
-        read = [(self.rows, _ROW), (self.visit, _VISIT), (self.patient, _PATIENT)]
+        varying = pa.schema([column for column in _ROW if column.name in self._key or column.name not in TERM_KEY])
+        read = [(self.rows, varying), (self.visit, _VISIT), (self.patient, _PATIENT)]
         read.append((self.periods, PATIENT_PERIOD.schema))
         checksums = [freshness.checksum(self.warehouse.db, query, schema.names) for query, schema in read]
         return freshness.fingerprint(checksums, self._readings.to_numpy().tolist())
@@ -109,6 +112,7 @@ class Diagnoses:
                 "read_row",
                 diagnosis_row=copied(self.rows, _ROW),
                 term=tables.enter_context(db.staged(_READ_TERM.arrow(self._readings))),
+                key=self._key,
                 visit=visit,
                 patient=patient,
                 any_ambiguous=self._readings.code_if_icd10.notna().any(),
