@@ -147,9 +147,7 @@ def _predict(
             raise
         except Exception as error:
             # A library's message may quote a patient's row.
-            log.warning(
-                "%s failed: %s", stage, error if isinstance(error, OmopGramError) else type(error).__name__
-            )
+            log.warning("%s failed: %s", stage, error if isinstance(error, OmopGramError) else type(error).__name__)
             failures[each.study.name] = error
     return outcomes, failures
 
