@@ -44,7 +44,7 @@ def omop(dsn):
         assert checked.coverage["measurements_mapped"] == pytest.approx(1 / len(labs))
         assert warehouse.source_name() == demo.NAME
         _extract_omop(warehouse, labs)
-        _study_omop(warehouse)
+        _study_omop(warehouse, dsn)
         _gaps_and_sizes(warehouse)
         _migration(warehouse)
         vocabulary = loinc.read_vocabulary(warehouse)
@@ -128,7 +128,7 @@ def _extract_omop(warehouse, labs):
     assert sum(n for (n,) in rows_of(warehouse, staged.CODE_COVERAGE, "n_rows", year=2017)) == 2
 
 
-def _study_omop(warehouse):
+def _study_omop(warehouse, dsn):
     records, heart_failure, _ = cohorts.read_records(warehouse, is_heart_failure)
     assert [records.codes[code] for code in records.diagnoses(slice(None)).code] == [
         *("ICD9CM:428.0", "ICD9CM:E880.1", "ICD10CM:I10", "SNOMED:s2", "ICD10CM:I10")
@@ -137,6 +137,12 @@ def _study_omop(warehouse):
     assert list(cohorts.read_cohort(warehouse, records, 6, "cohort").day) == [
         (day("2016-01-01") - day("1970-01-01")).days
     ]
+    assert cohorts.read_groups(warehouse, records).race.dropna().to_dict() == {1: ODD}
+    period = {"observation_period_id": 1, "person_id": 1, "observation_period_end_date": "2019-01-01"}
+    load_rows(dsn, observation_period=[period])
+    warehouse.refresh()
+    (ends,) = warehouse.query("omop/period_end", columns(date="end_date last_visit last_condition")).to_pylist()
+    assert list(ends.values()) == [day("2019-01-01"), day("2017-06-01"), day("2018-03-04")]
 
 
 def _gaps_and_sizes(warehouse):
@@ -225,7 +231,9 @@ def i2b2(dsn):
     diagnoses = [("ICD9:401.9", "@"), ("ICD9:401.9", "PRINCIPAL"), ("SNOMED:1", "BILLING")]
     load_rows(
         dsn,
-        patient_dimension=[{"patient_num": 1, "sex_cd": "f", "birth_date": "1950-05-05", "vital_status_cd": "Y"}],
+        patient_dimension=[
+            {"patient_num": 1, "sex_cd": "f", "birth_date": "1950-05-05", "vital_status_cd": "Y", "race_cd": "asian "}
+        ],
         visit_dimension=[seen | {"end_date": "2014-01-05 10:00:00", "inout_cd": "I"}],
         observation_fact=reference.as_facts(labs) + [seen | {"concept_cd": c, "modifier_cd": m} for c, m in diagnoses],
         concept_dimension=[
@@ -249,6 +257,7 @@ def i2b2(dsn):
         assert rows_of(warehouse, staged.PATIENT, "sex birth_year death_date") == [("F", 1950, day("2014-01-05"))]
         records, heart_failure, _ = cohorts.read_records(warehouse, is_heart_failure)
         assert len(heart_failure) == 1  # The SNOMED code lies under ICD's heart failure.
+        assert cohorts.read_groups(warehouse, records).fillna("").to_numpy().tolist() == [["asian", ""]]
         assert list(cohorts.read_patient_set(warehouse, records, 1)) == [0]
         assert list(loinc.read_ontology(warehouse).concepts.loinc) == ["2823-3"]
 

@@ -44,7 +44,8 @@ def split(study: Population, records: Records, design: Design, seed: int, part: 
     entries = study.entries.assign(person_id=ids, is_test=is_held_out(ids, seed, part))
     if design.split == "person" or entries.empty:
         return replace(study, entries=entries)
-    cutoff = np.quantile(entries.day, 1 - _LATE_SHARE, method="higher")
+    latest_testable = max((entries.day + entries.days).max() - max(design.horizons), entries.day.min())
+    cutoff = np.quantile(entries.day[entries.day <= latest_testable], 1 - _LATE_SHARE, method="higher")
     is_early = entries.day + design.gap_days + max(design.horizons) <= cutoff
     if not is_early.any():
         raise InputError("The index dates are too close together for a split by time. Split by person.")
