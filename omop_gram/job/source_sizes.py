@@ -8,12 +8,10 @@ import pandas as pd
 
 from omop_gram.errors import OmopGramError, UnreachableError
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.extract.diagnosis_terms import FIRST_LOCAL_CONCEPT
 from omop_gram.warehouse.results.tables.extraction import LAB_AGGREGATE, PATIENT, PATIENT_PERIOD, ROW_COUNT, VISIT_CODE
 from omop_gram.warehouse.results.tables.job import SOURCE_SIZE
 from omop_gram.warehouse.results.tables.runs import RUN
 from omop_gram.warehouse.schemas import columns
-from omop_gram.warehouse.writeback.i2b2 import MARKS
 
 log = logging.getLogger(__name__)
 
@@ -22,19 +20,6 @@ READABLE_DIAGNOSES = "diagnoses with a code"
 # Corrections remove up to this share of a table, or this many rows of a small one.
 CORRECTED_SHARE, CORRECTED_ROWS = 0.05, 5
 
-_TABLES = {
-    "omop": {
-        "terminology": "concept concept_relationship concept_ancestor concept_synonym",
-        "labs": "measurement",
-        "visits": "person death observation_period visit_occurrence condition_occurrence observation "
-        "procedure_occurrence measurement",
-    },
-    "i2b2": {
-        "terminology": "concept_dimension",
-        "labs": "observation_fact",
-        "visits": "patient_dimension visit_dimension observation_fact modifier_dimension",
-    },
-}
 # Columns that can lose their values while the table stays about as long.
 _WATCHED = {"measurement": "value_as_number", "observation_fact": "nval_num", "patient_dimension": "death_date"}
 _SIZE = columns(integer="n_rows n_filled")
@@ -83,22 +68,21 @@ def has_shrunk(before: int, now: int) -> bool:
 
 
 def tables_of(warehouse: Warehouse, part: str) -> list[str]:
-    return _TABLES[warehouse.layout][part].split()
+    return warehouse.layout.sources[part].split()
 
 
 def start_guarding(warehouse: Warehouse, *, accepting: bool) -> Guard:
     """For the rest of the run under way."""
     stored = dict(warehouse.results.read(SOURCE_SIZE).to_numpy().tolist())
     guard = Guard(warehouse, stored or _implied_by_results(warehouse), accepting)
-    warehouse.results.once("guards", list).append(guard)
+    warehouse.results.once("guards", list[Guard]).append(guard)
     return guard
 
 
 def before_extracting(warehouse: Warehouse, part: str, counted: Mapping[str, int] = {}) -> None:
     """Checks again, since a reload can begin in mid-job. A command run by hand is not held back."""
     results = warehouse.results
-    guards: list[Guard] = results.once("guards", list)
-    for guard in guards:
+    for guard in results.once("guards", list[Guard]):
         guard.check([part], counted)
     if not results.exists(SOURCE_SIZE) and len(results.read(RUN, command="run", status="done")):
         # An earlier release ran the job, and the only record of its sources is about to be replaced.
@@ -129,7 +113,7 @@ def _store(warehouse: Warehouse, sizes: Mapping[str, int]) -> None:
 
 def _measured(warehouse: Warehouse, table: str) -> dict[str, int]:
     """A table that is gone has no rows."""
-    column, ours = _WATCHED.get(table), {"first_local_concept": FIRST_LOCAL_CONCEPT, "our_marks": MARKS}
+    column, ours = _WATCHED.get(table), warehouse.layout.our_marks
     (size,) = warehouse.query("common/source_size", _SIZE, table=table, column=column, **ours).to_pylist()
     return {table: size["n_rows"]} | ({f"{table}.{column}": size["n_filled"]} if column else {})
 
@@ -152,6 +136,6 @@ def _implied_by_results(warehouse: Warehouse) -> dict[str, int]:
         # Without recorded periods, the stored ones may have been derived from the visits.
         if _measured(warehouse, "observation_period")["observation_period"]:
             sizes["observation_period"] = stored["n_periods"]
-    parts = _TABLES[warehouse.layout]
+    parts = warehouse.layout.sources
     ours = {READABLE_DIAGNOSES, *(table for part in parts for table in tables_of(warehouse, part))}
     return {source: size for source, size in sizes.items() if source.partition(".")[0] in ours}

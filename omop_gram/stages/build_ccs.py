@@ -15,7 +15,7 @@ from omop_gram.terminology import icd
 from omop_gram.terminology.ahrq import read_ahrq
 from omop_gram.terminology.ccs import Ccs
 from omop_gram.terminology.placing import NOT_PLACED, OWN_ANCESTORS, Kind, place_codes
-from omop_gram.warehouse import Run, Warehouse, terminology
+from omop_gram.warehouse import Run, Warehouse
 from omop_gram.warehouse.results import freshness
 from omop_gram.warehouse.results.tables.extraction import CCS_SOURCE, CODE_ANCESTOR, CODE_COVERAGE, VISIT_CODE
 from omop_gram.warehouse.schemas import columns
@@ -120,7 +120,7 @@ def _build(warehouse: Warehouse, kind: Kind, ahrq: pd.DataFrame) -> BuiltHierarc
         if use.empty:
             raise NoHierarchyError("No diagnosis was read as ICD or SNOMED. `omop-gram extract` gives the reasons.")
         codes = list(zip(use.vocabulary_id.tolist(), use.code.tolist(), strict=True))
-        hierarchy = place_codes(sorted(set(codes)), kind, Ccs(ahrq), partial(terminology.relatives, warehouse))
+        hierarchy = place_codes(sorted(set(codes)), kind, Ccs(ahrq), warehouse.layout.relatives)
     built = BuiltHierarchy(hierarchy.ancestors, use.assign(placement=[hierarchy.placements[code] for code in codes]))
     if kind == "ccs":
         _judge(built)

@@ -13,7 +13,6 @@ from omop_gram.errors import InputError
 from omop_gram.job import source_sizes
 from omop_gram.progress import step
 from omop_gram.warehouse import Results, ResultTable, Warehouse
-from omop_gram.warehouse.extract import diagnoses, lab_results
 from omop_gram.warehouse.extract.diagnoses import Diagnoses
 from omop_gram.warehouse.extract.lab_names import described, read_dictionary
 from omop_gram.warehouse.extract.lab_results import LabResults
@@ -130,8 +129,7 @@ def available_parts(warehouse: Warehouse) -> list[Part]:
 
 
 def _lacks(warehouse: Warehouse) -> dict[Part, list[str]]:
-    for_labs = warehouse.lacks(*lab_results.NEEDS[warehouse.layout])
-    for_visits = [lack for needed in diagnoses.NEEDS[warehouse.layout] for lack in warehouse.lacks(*needed)]
+    for_labs, for_visits = warehouse.layout.lacks("labs"), warehouse.layout.lacks("visits")
     return {"labs": for_labs, "panels": for_labs, "visits": for_visits}
 
 

@@ -42,7 +42,7 @@ def write_report(warehouse: Warehouse, out: str | Path | None = None, *, drift: 
         refresh_hierarchy(warehouse)
         overview = Overview(
             facts={
-                "layout": {"omop": "OMOP", "i2b2": "i2b2"}[warehouse.layout],
+                "layout": warehouse.layout.title,
                 "written_at": f"{now():%Y-%m-%d %H:%M}",
                 "version": version("omop-gram"),
                 "is_synthetic": warehouse.source_name().startswith(demo.NAME),

@@ -1,4 +1,4 @@
-"""Which layout: reading OMOP and i2b2, writing back to them, and our results tables."""
+"""Reading OMOP and i2b2, writing back to them, and our results tables."""
 
 from omop_gram.warehouse.connection import Warehouse, connect
 from omop_gram.warehouse.results.declaration import Migration, ResultTable, as_frame

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -14,8 +14,7 @@ from omop_gram.settings import Access, Settings
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.results.binding import Place
 from omop_gram.warehouse.results.store import Results
-
-Layout = Literal["omop", "i2b2"]
+lazy from omop_gram.warehouse.layouts import Layout, layout_of  # They work through a Warehouse.
 
 # How engines' type names start, for each declared type. Anything else is cast.
 _STORED_AS = {
@@ -84,9 +83,7 @@ class Warehouse:
 
     @property
     def layout(self) -> Layout:
-        """An i2b2 that is only views over an OMOP warehouse is read as OMOP."""
-        has_omop_records = self.has("condition_occurrence") or self.has("measurement")
-        return "i2b2" if not has_omop_records and any(map(self.has, tables.I2B2)) else "omop"
+        return layout_of(self)
 
     def source_name(self) -> str:
         return self.query("omop/source_name", pa.schema([("source_name", pa.string())]))["source_name"][0].as_py()
@@ -154,8 +151,12 @@ class Warehouse:
             yield table
 
     def _context(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        shared = {"cdm": _ByName(self.declared), "stored": _ByName(self.table), "has": self.has, "layout": self.layout}
-        return shared | parameters
+        shared = {
+            "cdm": _ByName(self.declared),
+            "stored": _ByName(self.table),
+            "has": self.has,
+        }
+        return shared | {"layout": self.layout.name} | parameters
 
 
 class _ByName:

@@ -4,7 +4,6 @@ from collections import Counter
 
 import omop_gram
 from omop_gram.db import Sql, templates
-from omop_gram.warehouse.extract.lab_key import key_lookup
 from omop_gram.warehouse.schemas import columns
 from tests.support import load_rows
 
@@ -20,7 +19,7 @@ def keys(dsn, table):
     with omop_gram.connect(dsn) as warehouse:
         macros = templates._environment.get_template(f"{warehouse.layout}/lab_key.sql")
         rows = macros.make_module({"engine": warehouse.db.engine}).keyed(
-            warehouse.declared(table), key_lookup(warehouse)
+            warehouse.declared(table), warehouse.layout.key_lookup(warehouse.declared)
         )
         found = warehouse.query(Sql(f"SELECT * FROM {rows} AS k"), columns(text="lab_source lab_code lab_unit"))
     return Counter(tuple(row.values()) for row in found.to_pylist())

@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter
+from itertools import filterfalse
 from pathlib import Path
 
 from omop_gram.errors import InputError
@@ -15,7 +16,6 @@ from omop_gram.warehouse.results.run_record import now
 from omop_gram.warehouse.writeback import measurements
 from omop_gram.warehouse.writeback.backfill import n_fillable, read_usage, refuse_unsafe_backfill
 from omop_gram.warehouse.writeback.ledger import Step
-from omop_gram.warehouse.writeback.local_concepts import FIRST_ID
 from omop_gram.warehouse.writeback.outcome import WrittenBack
 from omop_gram.warehouse.writeback.plan import carry_out, opened, planned, vocabulary_for
 from omop_gram.warehouse.writeback.validation import validated
@@ -65,7 +65,7 @@ def apply_mappings(
         n_filled = n_fillable(usage, after.standing) if backfill else 0
         if news or n_filled:
             after = after.plus(steps=(applied._replace(backfill=n_filled > 0),))
-        plan = planned(warehouse, before, after, vocabulary, usage, first_id or FIRST_ID)
+        plan = planned(warehouse, before, after, vocabulary, usage, first_id)
         carry_out(warehouse, plan, dry_run=dry_run, sql=sql)
     _say_what_is_skipped(warehouse)
     if not review.decisions:
@@ -107,8 +107,8 @@ def _stamped(decision: Decision, applied: Step, vocabulary_version: str) -> Deci
 
 
 def _say_what_is_skipped(warehouse: Warehouse) -> None:
-    if warehouse.layout == "omop" and not warehouse.has("source_to_concept_map"):
-        log.warning("The warehouse has no source_to_concept_map, so that table is skipped.")
+    for table in filterfalse(warehouse.has, warehouse.layout.written_if_present):
+        log.warning("The warehouse has no %s, so that table is skipped.", table)
     if obstacle := measurements.view_obstacle(warehouse):
         log.warning(
             "There is no view %s, since %s. The table lab_mapping has the mappings.", measurements.VIEW, obstacle

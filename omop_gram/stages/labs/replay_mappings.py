@@ -11,7 +11,7 @@ from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.writeback.backfill import n_fillable, read_usage
 from omop_gram.warehouse.writeback.outcome import WrittenBack
 from omop_gram.warehouse.writeback.plan import Plan, carry_out, opened, planned, vocabulary_for
-from omop_gram.warehouse.writeback.targets import Vocabulary
+from omop_gram.warehouse.writeback.targets import TargetConcepts
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ def replay_mappings(
     return replayed
 
 
-def _suggestions(plan: Plan, vocabulary: Vocabulary) -> pd.DataFrame:
+def _suggestions(plan: Plan, vocabulary: TargetConcepts) -> pd.DataFrame:
     rows = [
         (*held.key, rank, *concept.target, concept.concept_name, 0.0, "review", held.evidence)
         for held in plan.after.standing.on_hold

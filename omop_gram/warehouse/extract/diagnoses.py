@@ -12,18 +12,12 @@ from omop_gram.db import Sql, TableName
 from omop_gram.terminology import icd
 from omop_gram.warehouse import terminology
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.extract import doubts
 from omop_gram.warehouse.extract.diagnosis_terms import TERM_KEY, read_terms
 from omop_gram.warehouse.extract.placeholder_dates import RealDates
 from omop_gram.warehouse.results import freshness
-from omop_gram.warehouse.results.declaration import ResultTable
+from omop_gram.warehouse.results.declaration import as_arrow
 from omop_gram.warehouse.results.tables.extraction import PATIENT, PATIENT_PERIOD
 from omop_gram.warehouse.schemas import columns
-
-NEEDS: dict[str, list[tuple[str, ...]]] = {
-    "omop": [("condition_occurrence", "person_id"), ("person", "person_id")],
-    "i2b2": [("observation_fact", "patient_num", "concept_cd"), ("patient_dimension", "patient_num")],
-}
 
 # With their descendants. A concept below several, such as an emergency that led to a stay, takes the first.
 _VISIT_KINDS = {
@@ -36,7 +30,7 @@ _KEY = columns(text=" ".join(TERM_KEY[:3]), integer=" ".join(TERM_KEY[3:]))
 _ROW = pa.schema([*_KEY, *columns(integer="person_id visit_id", date="coded_on")])
 _TERM = pa.schema([*_KEY, *columns(integer="n_rows")])
 _READING = columns(integer="place", text="vocabulary_id code code_if_icd10 reason")
-_READ_TERM = ResultTable("term", pa.schema([*_TERM, *_READING]))
+_READ_TERM = pa.schema([*_TERM, *_READING])
 _VISIT = columns(integer="visit_id person_id", date="start_date end_date", text="visit_type")
 _VISIT_USE = columns(integer="concept_id year")
 _PATIENT = pa.schema([*PATIENT.schema, *columns(integer="is_marked_dead")])
@@ -55,8 +49,7 @@ class Visits(NamedTuple):
 
 class Diagnoses:
     def __init__(self, warehouse: Warehouse) -> None:
-        for needed in NEEDS[warehouse.layout]:
-            warehouse.require(*needed)
+        warehouse.layout.require("visits")
         self.warehouse = warehouse
         self._real, self._kinds = RealDates(), _VISIT_KINDS
         used = warehouse.query("common/diagnoses/visit_use", _VISIT_USE, visit=self._render("visit"))
@@ -64,11 +57,11 @@ class Diagnoses:
         self._kinds = terminology.classified(warehouse, used["concept_id"].to_pylist(), _VISIT_KINDS)
         self.visit, self.patient = self._render("visit"), self._render("patient")
         self.periods = warehouse.render("omop/patient_period", real=self._real)
-        self.rows = self._render("diagnosis_row")
-        self._readings = self._read(self.rows)  # One row for each term and code.
-        self.other_terms = self._readings[:0]
-        if warehouse.layout == "i2b2":
-            self._narrow_to_diagnoses()
+        found = self._read(self._render("diagnosis_row"))  # One row for each term and code.
+        is_wanted, narrowing = warehouse.layout.narrowing(found)
+        self.rows = self._render("diagnosis_row", **narrowing)
+        self._readings = self._read(self.rows) if narrowing.get("modifiers") else found[is_wanted]
+        self.other_terms = found[~is_wanted]
         self.terms = self._readings[self._readings.place == 0]
         self.n_readable = int(self.terms.n_rows[self.terms.code.notna()].sum())
         # Most warehouses leave several of these columns empty, and need not pay for joining and hashing them.
@@ -77,16 +70,6 @@ class Diagnoses:
     def _read(self, rows: Sql) -> pd.DataFrame:
         found = self.warehouse.query("common/diagnoses/term", _TERM, diagnosis_row=rows, columns=TERM_KEY)
         return read_terms(self.warehouse, found.sort_by([(name, "ascending") for name in TERM_KEY]).to_pandas())
-
-    def _narrow_to_diagnoses(self) -> None:
-        """i2b2 keeps every kind of fact in one table: only the prefixes that hold diagnoses are read again."""
-        terms = self._readings
-        prefix = terms.source_value.map(lambda text: terminology.split_prefix(text)[0])
-        prefixes = sorted(set(prefix[terms.code.notna()]))
-        modifiers = doubts.doubting_modifiers(self.warehouse, prefixes)
-        self.rows = self._render("diagnosis_row", prefixes=prefixes, modifiers=modifiers)
-        self._readings = self._read(self.rows) if modifiers else terms[prefix.isin(prefixes)]
-        self.other_terms = terms[~prefix.isin(prefixes)]
 
     @cached_property
     def fingerprint(self) -> str:
@@ -111,7 +94,7 @@ class Diagnoses:
             read_row = computed(
                 "read_row",
                 diagnosis_row=copied(self.rows, _ROW),
-                term=tables.enter_context(db.staged(_READ_TERM.arrow(self._readings))),
+                term=tables.enter_context(db.staged(as_arrow(self._readings, _READ_TERM))),
                 key=self._key,
                 visit=visit,
                 patient=patient,

@@ -3,12 +3,9 @@
 import re
 from collections.abc import Iterable, Mapping
 
-import pandas as pd
-
 from omop_gram.terminology.icd_marks import CERTAINTY_LETTERS
 from omop_gram.warehouse import terminology
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.schemas import columns
 
 # The reasons under which such rows are counted.
 FAMILY, SUSPECTED, RULED_OUT, MISTAKEN = "family history", "suspected", "ruled out", "entered in error"
@@ -46,15 +43,13 @@ _NAME_WORDS = {reason: re.compile(rf"\b({words})\b") for reason, words in _IN_A_
 _STATUS_WORDS = {
     reason: re.compile(rf"\b({words}|{_IN_A_NAME.get(reason, words)})\b") for reason, words in _IN_A_STATUS.items()
 }
-_DENIAL = re.compile(r"no?|nein|false|0|absent|negative|not (present|detected)|never|denie[sd]", re.IGNORECASE)
+DENIAL = re.compile(r"no?|nein|false|0|absent|negative|not (present|detected)|never|denie[sd]", re.IGNORECASE)
 
 # Codes that themselves say so, such as Z82.4 and Z03.4, and that vocabularies map to the concepts above.
 _CODES_OF_FAMILY = re.compile(r"ICD9CM:V(1[6-9]|61)|ICD10CM:Z(8[0-4]|63)")
 _CODES_OF_SUSPICION = re.compile(
     r"ICD9CM:(V(01|29|65\.5|71|89)|65[56]|76[0-3])|ICD10CM:(Z(0[345]|20|71\.1)|O3[56]|P0[0-4]|T76|U07\.2)"
 )
-
-_MODIFIER = columns(text="modifier_cd tval_char name")
 
 
 def in_name(text: str) -> str | None:
@@ -85,7 +80,7 @@ def in_statuses(texts: Iterable[str], *, german: bool = False) -> dict[str, str 
 
 def is_denial(concept_id: int, name: str) -> bool:
     """Whether an observation's value says that the patient has not got what it names."""
-    return concept_id in _DENIALS or bool(_DENIAL.fullmatch(name))
+    return concept_id in _DENIALS or bool(DENIAL.fullmatch(name))
 
 
 def of_concepts(warehouse: Warehouse, ids: Iterable[int]) -> dict[int, str]:
@@ -97,23 +92,3 @@ def meant_by(vocabulary: str, code: str) -> tuple[str, ...]:
     if _CODES_OF_FAMILY.match(f"{vocabulary}:{code}"):
         return (FAMILY,)
     return (SUSPECTED, RULED_OUT) if _CODES_OF_SUSPICION.match(f"{vocabulary}:{code}") else ()
-
-
-def doubting_modifiers(warehouse: Warehouse, prefixes: list[str]) -> list[tuple[str, str, str]]:
-    """Each i2b2 `modifier_cd` and `tval_char` that speaks against its fact, by code, name or value, with the reason."""
-    used = warehouse.query("i2b2/modifier", _MODIFIER, prefixes=prefixes).to_pandas()
-    parts = [code.rpartition(":") for code in used.modifier_cd.tolist()]
-    by_code = _by_group(pd.Series([part[2] for part in parts], dtype=object), [part[0] for part in parts])
-    by_value = _by_group(used.tval_char, used.modifier_cd.tolist())
-    found = set()
-    for row, (code, value, name) in enumerate(used.to_numpy().tolist()):
-        # A modifier may be a question, such as "Family history?", that its value answers.
-        label = by_code[row] or in_status(name.rstrip("?")) or in_status(code)
-        if reason := by_value[row] or (None if _DENIAL.fullmatch(value.strip()) else label):
-            found.add((code, value, reason))
-    return sorted(found)
-
-
-def _by_group(texts: pd.Series, groups: list[str]) -> list[str | None]:
-    reasons = {group: in_statuses(its_texts.tolist()) for group, its_texts in texts.groupby(pd.Series(groups))}
-    return [reasons[group][text] for group, text in zip(groups, texts.tolist(), strict=True)]

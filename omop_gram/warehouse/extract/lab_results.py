@@ -1,7 +1,6 @@
 """Aggregates lab results inside the warehouse, in either layout. No patient's row leaves it."""
 
 import math
-import re
 from functools import cached_property
 
 import pandas as pd
@@ -9,24 +8,19 @@ import pyarrow as pa
 
 from omop_gram.db import Sql
 from omop_gram.errors import OmopGramError
-from omop_gram.settings import prefixes
-from omop_gram.terminology import icd
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_distributions import distributions
-from omop_gram.warehouse.extract.lab_key import key_lookup
 from omop_gram.warehouse.results import freshness
 from omop_gram.warehouse.results.declaration import as_frame
 from omop_gram.warehouse.results.tables.extraction import LAB_PANEL, PERCENTILE_COLUMNS
 from omop_gram.warehouse.schemas import columns
 
 KEY = ["source", "code", "unit"]
-NEEDS = {"omop": ("measurement", "measurement_source_value"), "i2b2": ("observation_fact", "concept_cd")}
 
 # Pairs of tests grow with the square of a panel, so they are counted among a sample of patients.
 PANEL_SAMPLE_ROWS, PANEL_SAMPLE_SHARE, PANEL_BUCKETS = 200_000, 0.02, 9973
 LARGEST_PANEL, PARTNERS = 120, 30
 
-_NOT_LABS = re.compile(r"ICD|DX|DEM|PHI|NDC|RX|MED(S|ICATIONS?)?(?![A-Z])|CPT|HCPCS|DRG", re.IGNORECASE)
 _KINDS = ["n_results", "n_censored", "n_sentinels", "n_text", "n_empty"]
 _NUMBERS = ["value_as_number", "range_low", "range_high"]
 _OF_EXACT = ["n_timed", "n_day", "n_below", "n_above"]
@@ -40,10 +34,10 @@ _PANEL = columns(integer="test_key other_key n_together", number="share")
 
 class LabResults:
     def __init__(self, warehouse: Warehouse) -> None:
-        warehouse.require(*NEEDS[warehouse.layout])
+        warehouse.layout.require("labs")
         self.warehouse = warehouse
-        self.source_table = NEEDS[warehouse.layout][0]
-        self._lookup = key_lookup(warehouse)
+        self.source_table = warehouse.layout.facts
+        self._lookup = warehouse.layout.key_lookup(warehouse.declared)
         self._stored_rows = self._rows(as_stored=KEY)  # Rendered now, so that a snapshot knows which tables to hold.
 
     @property
@@ -63,7 +57,7 @@ class LabResults:
             self.__dict__.pop("_counted", None)  # Counts from before the snapshot might not add up with the rest.
             counted = self._counted
             of_exact = distributions(self.warehouse.db, counted, lab_result=self._keyed_rows())
-        reasons = self._reasons_to_leave_out(counted)
+        reasons = self.warehouse.layout.reasons_not_labs(counted).mask(counted.code.fillna("") == "", "no source code")
         labs = _totals(counted[reasons.isna()]).join(of_exact)
         whole = ["n_patients", "n_visits", "n_kept"]
         labs[whole] = labs[whole].fillna(0).astype(int)
@@ -121,22 +115,6 @@ class LabResults:
             has_mixed_numbers=len(number_types) > 1,
         )
 
-    def _reasons_to_leave_out(self, counted: pd.DataFrame) -> pd.Series:
-        reasons = pd.Series(None, counted.index, dtype=object)
-        if self.warehouse.layout == "i2b2":
-            numeric = counted.n_results.groupby(counted.source).sum()
-            others = [source for source, count in numeric.items() if not self._is_lab_prefix(source, count > 0)]
-            reasons = reasons.mask(counted.source.isin(others), "not a lab prefix: " + counted.source)
-        else:
-            valueless = counted.groupby(KEY).n_results.transform("sum") == 0
-            reasons = reasons.mask(counted.source.isin(icd.REVISION_OF) & valueless, "a diagnosis code")
-        return reasons.mask(counted.code.fillna("") == "", "no source code")
-
-    def _is_lab_prefix(self, prefix: str, has_numbers: bool) -> bool:
-        if chosen := prefixes(self.warehouse.settings.lab_prefixes):
-            return prefix.upper() in chosen
-        return bool(re.search("LAB|LOINC", prefix.upper()) or (has_numbers and not _NOT_LABS.match(prefix)))
-
     def _row_counts(self, labs: pd.DataFrame, left_out: pd.Series) -> pd.DataFrame:
         total = labs[[*_KINDS, "n_outliers"]].sum()
         counts = {
@@ -147,10 +125,8 @@ class LabResults:
             "text": total.n_text,
             "no value": total.n_empty,
             **left_out,
+            **self.warehouse.layout.unread_facts(),
         }
-        if self.warehouse.layout == "i2b2":
-            others = self.warehouse.query("i2b2/other_fact_count", columns(text="reason", integer="n_rows"))
-            counts |= dict(sorted(others.to_pandas().to_numpy().tolist()))
         frame = pd.DataFrame({"source_table": self.source_table, "reason": counts.keys(), "n_rows": counts.values()})
         return frame.assign(kept=frame.reason == "exact number")[frame.n_rows > 0]
 

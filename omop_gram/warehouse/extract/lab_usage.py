@@ -8,7 +8,6 @@ from typing import NamedTuple
 from omop_gram.db import TableName
 from omop_gram.labs.review.decisions import Key
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.extract.lab_key import key_lookup
 from omop_gram.warehouse.schemas import columns
 
 
@@ -39,7 +38,9 @@ class Usage:
             text="source code unit stored_unit", integer=f"n_rows concept_id source_concept_id lacks_loinc {of_claim}"
         )
         template = f"{warehouse.layout}/writeback/code_use"
-        found = warehouse.query(template, schema, lookup=key_lookup(warehouse), backfilled=backfilled)
+        found = warehouse.query(
+            template, schema, lookup=warehouse.layout.key_lookup(warehouse.declared), backfilled=backfilled
+        )
         rows = zip(*(column.to_pylist() for column in found.columns), strict=True)
         return cls([Use(Key(*row[:3]), *row[3:]) for row in rows])
 

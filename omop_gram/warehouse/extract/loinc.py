@@ -1,13 +1,13 @@
-"""What lab mapping reads from a warehouse, and the table of its proposals."""
+"""What lab mapping reads from a warehouse."""
 
 import pandas as pd
 import pyarrow as pa
 
 from omop_gram.labs.catalogue import SYNONYMS, Vocabulary
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.extract.lab_names import loinc_in
 from omop_gram.warehouse.extract.lab_results import LabResults
 from omop_gram.warehouse.schemas import columns
+from omop_gram.warehouse.terminology import loinc_in
 
 _AXES = {
     "Has component": "component",

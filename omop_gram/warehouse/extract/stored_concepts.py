@@ -7,8 +7,8 @@ import pandas as pd
 
 from omop_gram.labs.review.decisions import Target
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.writeback.local_concepts import LOCAL_IDS
-from omop_gram.warehouse.writeback.targets import Concept, Vocabulary
+from omop_gram.warehouse.terminology import LOCAL_IDS
+from omop_gram.warehouse.writeback.targets import Concept, TargetConcepts
 
 
 class Shortfall(NamedTuple):
@@ -23,7 +23,7 @@ class Shortfall(NamedTuple):
 def shortfalls(warehouse: Warehouse, labs: pd.DataFrame) -> pd.DataFrame:
     """One `Shortfall` for each row of `lab_aggregate`."""
     stored = [dict(_stored(lab)) for lab in labs.itertuples()]
-    vocabulary = Vocabulary(warehouse, {target for of_code in stored for target in of_code})
+    vocabulary = TargetConcepts(warehouse, {target for of_code in stored for target in of_code})
     found = [
         _shortfall(of_code, n_unmapped, vocabulary) if of_code else Shortfall()
         for of_code, n_unmapped in zip(stored, labs.n_unmapped.fillna(0).tolist(), strict=True)
@@ -39,7 +39,7 @@ def _stored(lab: Any) -> Iterator[tuple[Target, int]]:
         yield Target(0, lab.loinc), lab.n_rows
 
 
-def _shortfall(stored: dict[Target, int], n_missing: int, vocabulary: Vocabulary) -> Shortfall:
+def _shortfall(stored: dict[Target, int], n_missing: int, vocabulary: TargetConcepts) -> Shortfall:
     good, pointed_to, parts, n_misfiled = [], [], [], 0
     for target, n_rows in stored.items():
         concept = vocabulary.find(target)

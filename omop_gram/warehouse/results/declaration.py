@@ -29,11 +29,15 @@ class ResultTable:
         return {name: value for step in self.migrations[version - 1 :] for name, value in step.added.items()}
 
     def arrow(self, rows: pd.DataFrame | pa.Table) -> pa.Table:
-        if not len(rows):
-            return self.schema.empty_table()
-        if isinstance(rows, pd.DataFrame):
-            return pa.table([_column(rows[column.name], column.type) for column in self.schema], self.schema)
-        return rows.select(self.schema.names).cast(self.schema)
+        return as_arrow(rows, self.schema)
+
+
+def as_arrow(rows: pd.DataFrame | pa.Table, schema: pa.Schema) -> pa.Table:
+    if not len(rows):
+        return schema.empty_table()
+    if isinstance(rows, pd.DataFrame):
+        return pa.table([_column(rows[column.name], column.type) for column in schema], schema)
+    return rows.select(schema.names).cast(schema)
 
 
 def _column(values: pd.Series, declared: pa.DataType) -> pa.Array:

@@ -14,7 +14,6 @@ from omop_gram.study.data.records import NEVER, VISIT_TYPES, DiagnosisRows, Reco
 from omop_gram.study.definition import Cohorts
 from omop_gram.terminology import icd
 from omop_gram.terminology.dag import node_id
-from omop_gram.warehouse import terminology
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.results.tables.extraction import PATIENT, PATIENT_PERIOD, VISIT_CODE
 from omop_gram.warehouse.schemas import columns
@@ -41,8 +40,12 @@ def read_source(warehouse: Warehouse, ancestors: pd.DataFrame, chosen: Cohorts) 
             cohort = read_cohort(warehouse, records, chosen.target, chosen.table)
         if chosen.patient_set is not None:
             members = read_patient_set(warehouse, records, chosen.patient_set)
-    layout = {"omop": "An OMOP", "i2b2": "An i2b2"}[warehouse.layout]
-    site = f"{layout} warehouse of routinely recorded diagnoses", ancestors, by_node(ancestors), diagnosed
+    site = (
+        f"An {warehouse.layout.title} warehouse of routinely recorded diagnoses",
+        ancestors,
+        by_node(ancestors),
+        diagnosed,
+    )
     return Source(records, *site, outcomes, chosen.outcome is not None, cohort, members)
 
 
@@ -116,7 +119,7 @@ def _people(records: Records, rows: pa.Table, what: str) -> np.ndarray:
 
 
 def _picked(warehouse: Warehouse, codes: list[tuple[str, str]], picks: CodeTest) -> np.ndarray:
-    relatives = terminology.relatives(warehouse, [code for code in codes if code[0] not in icd.REVISIONS])
+    relatives = warehouse.layout.relatives([code for code in codes if code[0] not in icd.REVISIONS])
 
     def is_picked(code: tuple[str, str]) -> bool:
         found = relatives.get(code, [])

@@ -74,8 +74,8 @@ def n_fillable(usage: Usage, standing: Standing) -> int:
 
 
 def refuse_unsafe_backfill(warehouse: Warehouse) -> None:
-    if warehouse.layout == "i2b2":
-        raise InputError("A backfill is for OMOP. i2b2 finds facts through their paths, so they are never rewritten.")
+    if refusal := warehouse.layout.backfill_refusal:
+        raise InputError(refusal)
     if obstacle := view_obstacle(warehouse):
         raise InputError(f"A backfill keeps what it overwrites beside the measurements, for undo, but {obstacle}.")
     warehouse.require("measurement", "measurement_id", "measurement_concept_id")

@@ -14,16 +14,11 @@ from omop_gram.errors import InputError
 from omop_gram.labs.review.decisions import Key, Standing
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.extract.lab_key import key_lookup
 from omop_gram.warehouse.results.tables.mapping import LAB_MAPPING, VIEW_RECORD
 from omop_gram.warehouse.writeback.ledger import tuples
 from omop_gram.warehouse.writeback.writer import Writer, portable
 
 VIEW = "mapped_measurement"
-# A null unit stands for every unit. A row with no target keeps that unit out of such a mapping.
-
-FACTS = {"omop": "measurement", "i2b2": "observation_fact"}
-_CODE_COLUMNS = {"omop": ["measurement_source_value", "measurement_source_concept_id"], "i2b2": ["concept_cd"]}
 _READ_AS_TEXT = ("measurement_source_value", "unit_source_value", "concept_code", "concept_cd", "units_cd")
 
 
@@ -33,7 +28,10 @@ class View(NamedTuple):
 
 
 def changed_mappings(warehouse: Warehouse, standing: Standing, local_ids: Mapping[Key, int]) -> pa.Table | None:
-    """The rows that `lab_mapping` should have, unless it has them."""
+    """The rows that `lab_mapping` should have, unless it has them.
+
+    A null unit stands for every unit. A row with no target keeps that unit out of such a mapping.
+    """
     rows: list[tuple] = []
     for key in dict.fromkeys([*standing.current, *standing.rejected]):
         if decision := standing.mapping(key):
@@ -49,7 +47,7 @@ def changed_mappings(warehouse: Warehouse, standing: Standing, local_ids: Mappin
 def view_obstacle(warehouse: Warehouse) -> str | None:
     if warehouse.results.db is not warehouse.db:
         return "--results-dsn puts our tables in another database"
-    lacking = [warehouse.lacks(FACTS[warehouse.layout], column) for column in _CODE_COLUMNS[warehouse.layout]]
+    lacking = [warehouse.lacks(warehouse.layout.facts, column) for column in warehouse.layout.code_columns]
     return f"the warehouse lacks {lacking[0][0]}" if all(lacking) else None
 
 
@@ -57,7 +55,7 @@ def changed_view(warehouse: Warehouse) -> View | None:
     """The view that there should be, unless it is there, made from the same query, and reads today's tables."""
     if view_obstacle(warehouse):
         return None
-    db, results, facts = warehouse.db, warehouse.results, FACTS[warehouse.layout]
+    db, results, facts = warehouse.db, warehouse.results, warehouse.layout.facts
     is_present = results.name(VIEW) in db.tables(results.schema)
     if is_present and not results.exists(LAB_MAPPING):
         raise InputError(f"{results.name(VIEW)} was not made by omop-gram. Choose another --results-schema.")
@@ -87,7 +85,7 @@ def create_view(writer: Writer, view: View) -> None:
 def stored_tables(warehouse: Warehouse) -> dict[str, Sql]:
     """The results and what their keys are looked up in, for a statement that outlives this connection."""
     read = partial(_all_columns, warehouse)
-    return {"facts": read(FACTS[warehouse.layout]), "lookup": key_lookup(warehouse, read)}
+    return {"facts": read(warehouse.layout.facts), "lookup": warehouse.layout.key_lookup(read)}
 
 
 def _all_columns(warehouse: Warehouse, table: str) -> Sql:

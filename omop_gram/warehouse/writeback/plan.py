@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,18 +12,16 @@ from omop_gram.errors import InputError, OmopGramError
 from omop_gram.files import write_text
 from omop_gram.labs.review.decisions import Decision, Target
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.extract.lab_key import ontology_tables
 from omop_gram.warehouse.extract.lab_usage import Usage
 from omop_gram.warehouse.results.run_record import now
 from omop_gram.warehouse.results.tables.mapping import BACKFILLED, LAB_MAPPING
-from omop_gram.warehouse.writeback import i2b2, measurements, omop
 from omop_gram.warehouse.writeback import ledger as ledger_tables
-from omop_gram.warehouse.writeback.backfill import Backfill, planned_backfill, write_backfill
+from omop_gram.warehouse.writeback import measurements
+from omop_gram.warehouse.writeback.backfill import Backfill, write_backfill
 from omop_gram.warehouse.writeback.changes import Change
 from omop_gram.warehouse.writeback.ledger import Ledger, Step
-from omop_gram.warehouse.writeback.local_concepts import FIRST_ID
 from omop_gram.warehouse.writeback.measurements import View
-from omop_gram.warehouse.writeback.targets import Vocabulary
+from omop_gram.warehouse.writeback.targets import TargetConcepts
 from omop_gram.warehouse.writeback.writer import Script, Writer
 
 log = logging.getLogger(__name__)
@@ -73,15 +71,14 @@ def opened(warehouse: Warehouse, command: str, *, dry_run: bool) -> Iterator[tup
 
 def _after_reloads(warehouse: Warehouse, dry_run: bool) -> AbstractContextManager[None]:
     """A transaction that waits for an ETL's open one: rows that the ETL is putting back must not be written twice."""
-    names = [i2b2.DIMENSION, *ontology_tables(warehouse)] if warehouse.layout == "i2b2" else omop.TABLES
-    changed = list(map(warehouse.table, names))
-    facts = warehouse.table(measurements.FACTS[warehouse.layout])
+    changed = list(map(warehouse.table, warehouse.layout.written_tables()))
+    facts = warehouse.table(warehouse.layout.facts)
     return warehouse.db.transaction(reading=[*changed, facts], writing=[] if dry_run else changed)
 
 
-def vocabulary_for(warehouse: Warehouse, ledger: Ledger, *more: Target) -> Vocabulary:
-    vocabulary = Vocabulary(warehouse, {*more, *(decision.target for decision in ledger.approvals)})
-    if warehouse.layout == "omop" and not vocabulary.is_loaded:
+def vocabulary_for(warehouse: Warehouse, ledger: Ledger, *more: Target) -> TargetConcepts:
+    vocabulary = TargetConcepts(warehouse, {*more, *(decision.target for decision in ledger.approvals)})
+    if warehouse.layout.maps_by_concept_id and not vocabulary.is_loaded:
         raise InputError(
             "The warehouse's concept table has no LOINC. Load the vocabulary, let its reload finish, "
             "or check --vocabulary-schema. Nothing was changed."
@@ -93,9 +90,9 @@ def planned(
     warehouse: Warehouse,
     before: Ledger,
     after: Ledger,
-    vocabulary: Vocabulary,
+    vocabulary: TargetConcepts,
     usage: Usage,
-    first_id: int = FIRST_ID,
+    first_id: int | None = None,
 ) -> Plan:
     after = after.in_todays_units(usage)
     # A revision keeps its approval's step, so that an undo takes back both.
@@ -103,20 +100,9 @@ def planned(
     holding = [it for it in after.standing.current.values() if it.verdict in ("approved", "review")]
     revisions = (vocabulary.revised(decision, after.standing) for decision in holding if vocabulary.is_loaded)
     revised = tuple(it._replace(**stamp) for it in revisions if it)  # type: ignore[arg-type]
-    after = after.plus(decisions=revised)
-    backfill = Backfill()
-    if warehouse.layout == "i2b2":
-        mappings = measurements.changed_mappings(warehouse, after.standing, {})
-        changes = i2b2.changes(warehouse, after, usage.n_rows)
-    else:
-        local = omop.LocalRows(warehouse, after, usage, first_id)
-        after = local.ledger
-        mappings = measurements.changed_mappings(warehouse, after.standing, local.ids)
-        if (before.backfills or after.backfills) and (after is not before or mappings is not None):
-            backfill = planned_backfill(warehouse, usage, before, after, local.ids)
-        changes = local.changes(vocabulary, backfill.leaves(usage).concept_ids)
-    view = measurements.changed_view(warehouse) if after.approvals else None
-    return Plan(before, after, changes, mappings, view, backfill, revised, usage)
+    plan = Plan(before, after.plus(decisions=revised), revised=revised, usage=usage)
+    plan = warehouse.layout.with_changes(plan, vocabulary, first_id)
+    return replace(plan, view=measurements.changed_view(warehouse) if after.approvals else None)
 
 
 def carry_out(warehouse: Warehouse, plan: Plan, *, dry_run: bool, sql: str | Path | None) -> None:

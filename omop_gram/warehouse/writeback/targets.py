@@ -45,7 +45,7 @@ _CONCEPT = tables.schema("concept", list(Concept._fields))
 _RELATED = pa.schema([("old_id", pa.int64()), ("relationship_id", pa.string()), *_CONCEPT])
 
 
-class Vocabulary:
+class TargetConcepts:
     """The part of the warehouse's vocabulary that some targets lie in. i2b2 may have none: see `is_loaded`."""
 
     def __init__(self, warehouse: Warehouse, targets: Collection[Target]) -> None:

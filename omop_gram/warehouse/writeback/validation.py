@@ -9,10 +9,8 @@ from contextlib import contextmanager
 from omop_gram.labs.review import usagi
 from omop_gram.labs.review.decisions import Decision, Key
 from omop_gram.labs.review.verdicts import Problem, Review, RowError, looks_like_a_spreadsheets_work
-from omop_gram.warehouse.connection import Layout
-from omop_gram.warehouse.terminology import split_prefix
-from omop_gram.warehouse.writeback import i2b2_metadata
-from omop_gram.warehouse.writeback.targets import Vocabulary
+from omop_gram.warehouse.layouts import Layout
+from omop_gram.warehouse.writeback.targets import TargetConcepts
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +18,7 @@ UNIT_IS_MEANT = "unit-ok"  # In the comment, which Usagi, the page and a spreads
 _DOMAINS_OF_RESULTS = {"Unit", "Meas Value", "Meas Value Operator"}
 
 
-def validated(review: Review, vocabulary: Vocabulary, in_use: Collection[Key], layout: Layout) -> list[Decision]:
+def validated(review: Review, vocabulary: TargetConcepts, in_use: Collection[Key], layout: Layout) -> list[Decision]:
     """The decisions of the valid rows, at most one outcome a key, with keys and targets as the warehouse spells them.
 
     The other rows are added to the review's problems.
@@ -82,7 +80,7 @@ def _warn_of_doubts(decisions: list[Decision]) -> None:
         )
 
 
-def _outcomes(decisions: list[Decision], vocabulary: Vocabulary) -> list[Decision]:
+def _outcomes(decisions: list[Decision], vocabulary: TargetConcepts) -> list[Decision]:
     """Old Usagi files have no mappingType: a code's unit or value is just one more target beside the test."""
 
     def is_the_test(decision: Decision) -> bool:
@@ -92,7 +90,7 @@ def _outcomes(decisions: list[Decision], vocabulary: Vocabulary) -> list[Decisio
     return list(filter(is_the_test, decisions)) or decisions
 
 
-def _check(decision: Decision, of_its_key: list[Decision], vocabulary: Vocabulary, layout: Layout) -> None:
+def _check(decision: Decision, of_its_key: list[Decision], vocabulary: TargetConcepts, layout: Layout) -> None:
     target = decision.target
     if rival := next((it for it in of_its_key if it.target != target), None):
         raise RowError(
@@ -102,11 +100,13 @@ def _check(decision: Decision, of_its_key: list[Decision], vocabulary: Vocabular
         return
     if vocabulary.is_loaded:
         vocabulary.check(target, vocabulary.find(target))
-    if layout == "i2b2" and not target.loinc:
-        raise RowError(f"i2b2 needs a LOINC code, and the warehouse has none for {target}. Give one in {usagi.LOINC}.")
+    if not (layout.maps_by_concept_id or target.loinc):
+        raise RowError(
+            f"{layout.title} needs a LOINC code, and the warehouse has none for {target}. Give one in {usagi.LOINC}."
+        )
 
 
-def _check_units(review: Review, decisions: list[Decision], vocabulary: Vocabulary) -> None:
+def _check_units(review: Review, decisions: list[Decision], vocabulary: TargetConcepts) -> None:
     """A row for every unit answers for the units in use, except those that another row takes away from its target."""
     decided = {it.key for it in decisions if it.verdict != "rejected"}
     rejected = {(it.key, it.target.identity) for it in decisions if it.verdict == "rejected"}
@@ -135,7 +135,7 @@ class _Codes:
     """The lab codes that the warehouse's results have."""
 
     def __init__(self, in_use: Collection[Key], layout: Layout) -> None:
-        self._in_i2b2 = layout == "i2b2"
+        self._layout = layout
         self._units: dict[Key, set[str]] = defaultdict(set)
         self._sources: dict[str, set[str]] = defaultdict(set)
         for key in in_use:
@@ -153,7 +153,7 @@ class _Codes:
     def meant(self, key: Key) -> Key:
         """Whose results a row is about, even if the row cannot be applied."""
         code = key.code if key.code in self._sources else self._lookalike(key.code.strip()) or key.code.strip()
-        source = split_prefix(code)[0] if self._in_i2b2 else key.source
+        source = self._layout.split_code(code, key.source)[0]
         return Key(source or min(self._sources.get(code, ()), default=""), code, key.unit)
 
     def spelled(self, key: Key) -> Key:
@@ -173,7 +173,7 @@ class _Codes:
         if key.unit == "":  # Proposed from a list of codes that gave no units.
             return key.every_unit() if len(units) == 1 else key
         unit = key.unit.strip()
-        if self._in_i2b2 and unit == i2b2_metadata.NULL:
+        if unit == self._layout.null_unit:
             return key._replace(unit="")
         meant = next((known for known in units if known and _skeleton(known) == _skeleton(unit)), unit)
         if unit not in units and meant != unit:

@@ -9,6 +9,12 @@ from xml.etree import ElementTree
 from omop_gram.labs.units.spelling import same_scale
 
 NULL = "@"
+# What XML may write in a unit or around it. `&amp;` is last, so that nothing is read twice.
+XML_SPELLINGS = (
+    dict.fromkeys(["<![CDATA[", "]]>", "\n", "\r", "\t"], "")
+    | {"&#181;": "µ", "&#xB5;": "µ", "&#956;": "μ", "&apos;": "'", "&quot;": '"', "&lt;": "<", "&gt;": ">"}
+    | {"&amp;": "&"}
+)
 
 
 def units_of(xml: str | None) -> set[str]:

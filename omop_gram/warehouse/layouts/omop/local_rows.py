@@ -8,10 +8,8 @@ from itertools import filterfalse
 from omop_gram.errors import InputError
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_usage import Usage
-from omop_gram.warehouse.writeback import local_concepts
-from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
-from omop_gram.warehouse.writeback.ledger import Ledger
-from omop_gram.warehouse.writeback.links import (
+from omop_gram.warehouse.layouts.omop import local_concepts
+from omop_gram.warehouse.layouts.omop.links import (
     OUR_START,
     VALID,
     Link,
@@ -20,14 +18,15 @@ from omop_gram.warehouse.writeback.links import (
     links_of,
     warn_of_rivals,
 )
-from omop_gram.warehouse.writeback.local_concepts import LOCAL_IDS
-from omop_gram.warehouse.writeback.site_concepts import SiteConcepts, vocabularies_of
-from omop_gram.warehouse.writeback.source_map import SOURCE_MAP, source_map_change
-from omop_gram.warehouse.writeback.targets import Vocabulary
+from omop_gram.warehouse.layouts.omop.site_concepts import SiteConcepts, vocabularies_of
+from omop_gram.warehouse.layouts.omop.source_map import SOURCE_MAP, source_map_change
+from omop_gram.warehouse.terminology import LOCAL_IDS
+from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
+from omop_gram.warehouse.writeback.ledger import Ledger
+from omop_gram.warehouse.writeback.targets import TargetConcepts
 
 log = logging.getLogger(__name__)
 
-TABLES = ["vocabulary", "concept", "concept_relationship", SOURCE_MAP]
 NAME_LENGTH = 255
 VOCABULARY_ROW = {
     "vocabulary_id": OUR_NAME,
@@ -69,7 +68,7 @@ class LocalRows:
         self._written = links_ever_written(self.ledger)
         self._targets = {decision.target.concept_id for decision in ledger.approvals}
 
-    def changes(self, vocabulary: Vocabulary, ids_in_use: set[int]) -> list[Change]:
+    def changes(self, vocabulary: TargetConcepts, ids_in_use: set[int]) -> list[Change]:
         """In the order that foreign keys let rows be added. `ids_in_use` are those that results will point to."""
         standing, ids = self.ledger.standing, self.ledger.ids
         named = {

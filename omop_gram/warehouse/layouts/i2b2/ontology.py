@@ -14,9 +14,9 @@ from itertools import batched
 from omop_gram.errors import InputError
 from omop_gram.labs.review.decisions import Decision, Key, Standing
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.terminology import VALUES_A_QUERY
+from omop_gram.warehouse.layouts.i2b2.value_metadata import NULL, are_on_its_scale, units_of, value_metadata
+from omop_gram.warehouse.terminology import LOINC_TERM, VALUES_A_QUERY
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
-from omop_gram.warehouse.writeback.i2b2_metadata import NULL, are_on_its_scale, units_of, value_metadata
 from omop_gram.warehouse.writeback.ledger import Ledger
 
 log = logging.getLogger(__name__)
@@ -24,9 +24,8 @@ log = logging.getLogger(__name__)
 DIMENSION = "concept_dimension"
 PATH_LENGTH, NAME_LENGTH, CODE_LENGTH = 700, 2000, 50
 UNDER_A_LEAF = f"{OUR_NAME}/leaf"  # Marks a child for whose sake a leaf became a folder, so that it can change back.
-MARKS = [OUR_NAME, UNDER_A_LEAF]
+MARKS: list[str] = [OUR_NAME, UNDER_A_LEAF]
 
-_LOINC_TERM = re.compile(r"(?i)(?:[^:]*LOINC|LNC?):(\d{1,7}-\d)")
 _BY_PATH = {"c_tablename": DIMENSION, "c_columnname": "concept_path", "c_operator": "LIKE"}
 
 
@@ -307,7 +306,7 @@ def _kind(term: Row) -> str:
 
 
 def _loinc(concept_cd: str | None) -> str:
-    return match[1] if (match := _LOINC_TERM.fullmatch((concept_cd or "").strip())) else ""
+    return match[1] if (match := LOINC_TERM.fullmatch((concept_cd or "").strip())) else ""
 
 
 def _day(decision: Decision) -> datetime:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from omop_gram.labs.review.decisions import Key, Standing
 from omop_gram.warehouse.writeback.changes import Row
 from omop_gram.warehouse.writeback.ledger import Ledger
-from omop_gram.warehouse.writeback.targets import Concept, Vocabulary
+from omop_gram.warehouse.writeback.targets import Concept, TargetConcepts
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ class Link(NamedTuple):
     validity: Row
 
 
-def links_of(standing: Standing, concepts: dict[Key, Row], vocabulary: Vocabulary) -> Iterator[Link]:
+def links_of(standing: Standing, concepts: dict[Key, Row], vocabulary: TargetConcepts) -> Iterator[Link]:
     for key, retired in standing.retired.items():
         for target, (day, replaced) in retired.items():
             # A row cannot point at a concept that a reload took away.

@@ -7,10 +7,10 @@ from itertools import filterfalse
 from omop_gram.labs.review.decisions import Key
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_usage import Usage
+from omop_gram.warehouse.layouts.omop.links import OUR_START, Link, is_valid, links_ever_written, warn_of_rivals
+from omop_gram.warehouse.layouts.omop.local_concepts import recogniser
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference
 from omop_gram.warehouse.writeback.ledger import Ledger
-from omop_gram.warehouse.writeback.links import OUR_START, Link, is_valid, links_ever_written, warn_of_rivals
-from omop_gram.warehouse.writeback.local_concepts import recogniser
 
 SOURCE_MAP = "source_to_concept_map"
 

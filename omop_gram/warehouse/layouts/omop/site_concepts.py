@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from omop_gram.labs.review.decisions import Key, Standing, Target
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_usage import Usage
+from omop_gram.warehouse.terminology import LOCAL_IDS
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Row, find
 from omop_gram.warehouse.writeback.ledger import Ledger
-from omop_gram.warehouse.writeback.local_concepts import LOCAL_IDS
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +35,7 @@ class SiteConcepts:
             by_code[row["vocabulary_id"], row["concept_code"]].append(row)
 
         # The ledger remembers which results point to which concept, since the ETL may need the mapping to load them.
-        pointers = {(use.key, row["concept_code"]) for use in usage.uses if (row := by_id.get(use.source_concept_id))}
+        pointers = {(use.key, host["concept_code"]) for use in usage.uses if (host := by_id.get(use.source_concept_id))}
         approved = {key.every_unit() for key in standing.last_approved}
         wanted = {(key.source, code) for key, code in pointers if key.every_unit() in approved}
         new = sorted(it for it in pointers - set(ledger.site_codes) if (it[0].source, it[1]) in wanted)
@@ -51,9 +51,9 @@ class SiteConcepts:
 
         self.ids = {row["concept_id"] for code in users for row in by_code.get(code, ())}
         self.hosts: dict[Key, list[Row]] = {}
-        for code, keys in _hosted(standing, users):
+        for site_code, keys in _hosted(standing, users):
             for key in keys:
-                self.hosts.setdefault(key, []).extend(by_code.get(code, ()))
+                self.hosts.setdefault(key, []).extend(by_code.get(site_code, ()))
         if absent := [key for key, rows in self.hosts.items() if not rows and standing.mapping(key)]:
             log.warning(
                 "%d mapping(s) belong on source concepts that the vocabulary lacks, such as that of %s. "

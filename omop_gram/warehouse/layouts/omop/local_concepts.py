@@ -7,14 +7,14 @@ from itertools import count
 
 from omop_gram.errors import InputError
 from omop_gram.labs.review.decisions import Key, Standing
+from omop_gram.warehouse.terminology import LOCAL_IDS
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Row
 from omop_gram.warehouse.writeback.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
-LOCAL_IDS = range(2_000_000_001, 2**31)  # From OHDSI's convention up to the CDM's `integer`.
-FIRST_ID = 2_100_000_001  # Sites number their own concepts from the start of that range.
-CODE_LENGTH = 50  # In OMOP and in i2b2.
+FIRST_ID = 2_100_000_001  # Sites number their own concepts from the start of LOCAL_IDS.
+CODE_LENGTH = 50
 
 
 def recogniser(ledger: Ledger) -> Callable[[int, str], bool]:
