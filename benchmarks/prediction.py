@@ -19,7 +19,7 @@ import pandas as pd
 import omop_gram
 from benchmarks import SHARED
 from omop_gram.gram.settings import MODELS, PAPER_MODELS, PRESETS, named
-from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.job.hierarchy import ensure_hierarchy
 from omop_gram.stages.prediction.predict_next import next_visit_study
 from omop_gram.study.data import splits
 from omop_gram.study.definition import Cohorts, Design

@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from omop_gram.files.reading import readable
+from omop_gram.job.extraction import ensure_panels
+from omop_gram.job.hierarchy import ensure_hierarchy
 from omop_gram.labs.catalogue import Vocabulary
-from omop_gram.stages.build_ccs import ensure_hierarchy
-from omop_gram.stages.extract import ensure_panels
 from omop_gram.study.definition import Cohorts
 from omop_gram.terminology.placing import Kind
 from omop_gram.warehouse import Warehouse

@@ -1,38 +1,25 @@
 """Fills `lab_aggregate`, `lab_panel` and `visit_code` from the warehouse."""
 
 import logging
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 
-from omop_gram.errors import InputError
-from omop_gram.job import source_sizes
-from omop_gram.progress import step
+from omop_gram.job import extraction
+from omop_gram.job.extraction import Part
 from omop_gram.warehouse import Results, ResultTable, Warehouse
-from omop_gram.warehouse.extract.diagnoses import Diagnoses
-from omop_gram.warehouse.extract.lab_names import described, read_dictionary
 from omop_gram.warehouse.extract.lab_results import LabResults
-from omop_gram.warehouse.results import freshness
 from omop_gram.warehouse.results.tables.extraction import (
-    CODE_ANCESTOR,
-    CODE_COVERAGE,
     LAB_AGGREGATE,
-    LAB_DICTIONARY,
     LAB_PANEL,
-    PATIENT,
-    PATIENT_PERIOD,
     ROW_COUNT,
     VISIT_CODE,
 )
 
 log = logging.getLogger(__name__)
-
-Part = Literal["labs", "panels", "visits"]
-_OUTPUTS = {"labs": [LAB_AGGREGATE], "panels": [LAB_PANEL], "visits": [VISIT_CODE, PATIENT, PATIENT_PERIOD]}
 
 
 @dataclass(frozen=True)
@@ -63,22 +50,30 @@ class Extracted:
 
 
 def extract(warehouse: Warehouse, *, only: Part | None = None, dictionary: str | Path | None = None) -> Extracted:
-    """Extracts one part, or every part that the warehouse has tables for. The dictionary is kept for later runs."""
-    parts = [only] if only else available_parts(warehouse)
-    for part, lacks in _lacks(warehouse).items():
-        if lacks and not only and part != "panels":
+    """Aggregates the lab results and reads the diagnoses, as far as the warehouse has tables for them.
+
+    Args:
+        only: One part: "labs", "panels" or "visits".
+        dictionary: A file with each lab code's `code`, `name` and perhaps `specimen`. It is kept for later runs.
+
+    Example:
+        extract(warehouse, only="labs").lab_aggregate
+    """
+    parts = [only] if only else extraction.available_parts(warehouse)
+    for part in ("labs", "visits"):
+        if not only and (lacks := warehouse.layout.lacks(part)):
             log.warning("No %s are extracted: the warehouse lacks %s.", part, " and ".join(lacks))
     results = warehouse.results
     with results.run("extract"):
-        store_dictionary(warehouse, dictionary)
+        extraction.store_dictionary(warehouse, dictionary)
         if {"labs", "panels"} & set(parts):
             labs = LabResults(warehouse)
-            aggregate = _extract_labs(labs, force="labs" in parts)
+            aggregate = extraction.extract_labs(labs, force="labs" in parts)
             if "panels" in parts:
-                _extract_panels(labs, aggregate)
+                extraction.extract_panels(labs, aggregate)
         if "visits" in parts:
-            _extract_visits(warehouse, force=True)
-    written = [table for part in parts for table in _OUTPUTS[part]]
+            extraction.extract_visits(warehouse, force=True)
+    written = [table for part in parts for table in extraction.OUTPUTS[part]]
     counts = results.read(ROW_COUNT, part=parts)
     return Extracted(
         {table.name: results.db.count("common/row_count", table=results.name(table)) for table in written},
@@ -87,96 +82,3 @@ def extract(warehouse: Warehouse, *, only: Part | None = None, dictionary: str |
         ),
         results,
     )
-
-
-def store_dictionary(warehouse: Warehouse, path: str | Path | None) -> None:
-    if path:
-        warehouse.results.write(LAB_DICTIONARY, read_dictionary(path, warehouse.settings.encoding), replacing={})
-
-
-def ensure_labs(warehouse: Warehouse) -> tuple[LabResults, pd.DataFrame]:
-    """Brings `lab_aggregate` up to date, if it is not."""
-
-    def ensure() -> tuple[LabResults, pd.DataFrame]:
-        source = LabResults(warehouse)
-        return source, _extract_labs(source, force=False)
-
-    with warehouse.results.run("extract"):
-        return warehouse.results.once("labs", ensure)
-
-
-def ensure_panels(warehouse: Warehouse) -> None:
-    """Brings both `lab_aggregate` and `lab_panel` up to date."""
-    with warehouse.results.run("extract"):
-        source, aggregate = ensure_labs(warehouse)
-        if not freshness.is_fresh(warehouse.results, "panels", source.fingerprint, LAB_PANEL):
-            _extract_panels(source, aggregate)
-
-
-def ensure_visits(warehouse: Warehouse) -> None:
-    with warehouse.results.run("extract"):
-        warehouse.results.once("visits", lambda: _extract_visits(warehouse, force=False))
-
-
-def available_parts(warehouse: Warehouse) -> list[Part]:
-    lacks = _lacks(warehouse)
-    if all(lacks.values()):
-        raise InputError(
-            f"There is nothing to extract: {warehouse.db.location} lacks {', '.join(lacks['labs'] + lacks['visits'])}. "
-            "Check --dsn and --cdm-schema, or run `omop-gram check`."
-        )
-    return [part for part, missing in lacks.items() if not missing]
-
-
-def _lacks(warehouse: Warehouse) -> dict[Part, list[str]]:
-    for_labs, for_visits = warehouse.layout.lacks("labs"), warehouse.layout.lacks("visits")
-    return {"labs": for_labs, "panels": for_labs, "visits": for_visits}
-
-
-def _extract_labs(source: LabResults, *, force: bool) -> pd.DataFrame:
-    """Names and mappings are cheap, and can change while the results do not, so they are always looked up."""
-    warehouse, results = source.warehouse, source.warehouse.results
-    with results.run("extract") as run:
-        is_fresh = not force and freshness.is_fresh(results, "labs", source.fingerprint, LAB_AGGREGATE)
-        if is_fresh:
-            labs = results.read(LAB_AGGREGATE)
-        else:
-            with step("Aggregating lab results"):
-                labs, counts = source.aggregate()
-            source_sizes.before_extracting(warehouse, "labs")
-            run.replace(ROW_COUNT, counts.assign(part="labs"), part="labs")
-            freshness.record(run, "labs", source.fingerprint)
-        named = described(warehouse, labs, source.names, results.read(LAB_DICTIONARY))
-        if not (is_fresh and LAB_AGGREGATE.arrow(named).equals(LAB_AGGREGATE.arrow(labs))):
-            run.replace(LAB_AGGREGATE, named)
-    return named
-
-
-def _extract_panels(source: LabResults, labs: pd.DataFrame) -> None:
-    with source.warehouse.results.run("extract") as run, step("Counting tests drawn together"):
-        run.replace(LAB_PANEL, source.panels(labs))
-        freshness.record(run, "panels", source.fingerprint)
-
-
-def _extract_visits(warehouse: Warehouse, *, force: bool) -> None:
-    results = warehouse.results
-    read = source_sizes.tables_of(warehouse, "visits") + source_sizes.tables_of(warehouse, "terminology")
-    with ExitStack() as staging:
-        with warehouse.db.transaction(snapshot=True, reading=[*map(warehouse.table, filter(warehouse.has, read))]):
-            source = Diagnoses(warehouse)
-            source_sizes.before_extracting(warehouse, "visits", {source_sizes.READABLE_DIAGNOSES: source.n_readable})
-            fingerprint = source.fingerprint  # Taken first, so that a change during extraction shows next time.
-            if not force and freshness.is_fresh(results, "visits", fingerprint, *_OUTPUTS["visits"]):
-                return
-            staging.enter_context(step("Extracting diagnoses"))
-            visits = staging.enter_context(source.staged())
-        with results.run("extract") as run:
-            run.replace(VISIT_CODE, visits.visit_code)
-            run.replace(PATIENT, visits.patient)
-            run.replace(PATIENT_PERIOD, visits.patient_period)
-            run.replace(ROW_COUNT, visits.row_counts.assign(part="visits"), part="visits")
-            freshness.record(run, "visits", fingerprint)
-            if not visits.row_counts.kept.any() and results.exists(CODE_ANCESTOR):
-                for table in (CODE_ANCESTOR, CODE_COVERAGE):
-                    run.replace(table, table.schema.empty_table())
-                freshness.record(run, "hierarchy", "of no diagnoses")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.errors import InputError
+from omop_gram.job.extraction import ensure_labs
 from omop_gram.labs.catalogue import Catalogue, read_loinc_table
 from omop_gram.labs.codes import KEY, read_codes
 from omop_gram.labs.ranking.fitted import Fitted
@@ -15,7 +16,6 @@ from omop_gram.labs.ranking.knowledge import Knowledge, index_names
 from omop_gram.labs.ranking.ranker import Ranker
 from omop_gram.labs.reference import read_reference
 from omop_gram.progress import step
-from omop_gram.stages.extract import ensure_labs
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.extract.loinc import read_ontology, read_vocabulary
 from omop_gram.warehouse.extract.stored_concepts import Shortfall, shortfalls

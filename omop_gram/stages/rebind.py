@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from omop_gram.stages.extract import available_parts
+from omop_gram.job.extraction import available_parts
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.results.binding import Cdm
 

@@ -15,9 +15,9 @@ from omop_gram.errors import InputError
 from omop_gram.files.protection import refuse_overwriting
 from omop_gram.job import drift, source_sizes
 from omop_gram.job import inputs as run_inputs
+from omop_gram.job.extraction import available_parts, ensure_labs, ensure_panels, store_dictionary
+from omop_gram.job.hierarchy import NoHierarchyError, refresh_hierarchy
 from omop_gram.settings import RUN_STAGES, refuse_unknown
-from omop_gram.stages.build_ccs import NoHierarchyError, refresh_hierarchy
-from omop_gram.stages.extract import available_parts, ensure_labs, ensure_panels, store_dictionary
 from omop_gram.stages.write_report import DEFAULT_FILE, last_predictions
 from omop_gram.study.models.saved_model import holds_model, load_model
 from omop_gram.warehouse import ResultTable, Warehouse

@@ -9,10 +9,10 @@ import pandas as pd
 
 from omop_gram import demo
 from omop_gram.files.protection import refuse_overwriting
+from omop_gram.job.extraction import available_parts
+from omop_gram.job.hierarchy import refresh_hierarchy
 from omop_gram.progress import step
 from omop_gram.report.overview_page import Overview, write_overview
-from omop_gram.stages.build_ccs import refresh_hierarchy
-from omop_gram.stages.extract import available_parts
 from omop_gram.stages.lab_inputs import local_codes
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.results.run_record import now

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import omop_gram
-from omop_gram.stages.extract import ensure_labs
+from omop_gram.job.extraction import ensure_labs
 from omop_gram.warehouse.extract import lab_results
 from tests.engines.lab_reference import LESS
 from tests.support import load_rows, sql

@@ -5,7 +5,7 @@ import logging
 import pytest
 
 import omop_gram
-from omop_gram.stages.extract import ensure_labs
+from omop_gram.job.extraction import ensure_labs
 from tests.extraction.test_lab_examples import extracted, load_results, panels, results
 from tests.support import load_rows, sql
 

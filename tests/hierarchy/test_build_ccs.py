@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import omop_gram
-from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.job.hierarchy import ensure_hierarchy
 from tests.extraction.test_diagnoses import concept, condition, i2b2, omop
 from tests.hierarchy.test_ccs import MULTI_LEVEL
 from tests.support import sql

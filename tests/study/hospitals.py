@@ -10,7 +10,7 @@ import pandas as pd
 
 import omop_gram
 from omop_gram import demo
-from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.job.hierarchy import ensure_hierarchy
 from omop_gram.study.definition import Cohorts
 from omop_gram.warehouse.studies.reading import read_source
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from omop_gram import files
 from omop_gram.files.protection import refuse_overwriting
+from omop_gram.job.extraction import ensure_panels
 from omop_gram.labs.codes import KEY
 from omop_gram.labs.ranking.panels import with_panels
 from omop_gram.labs.ranking.proposals import propose
@@ -17,7 +18,6 @@ from omop_gram.labs.ranking.ranker import Ranker, in_order
 from omop_gram.labs.review import usagi
 from omop_gram.labs.units.spelling import read_unit
 from omop_gram.report.review_page import write_review_page
-from omop_gram.stages.extract import ensure_panels
 from omop_gram.stages.lab_inputs import File, decided_rows, listed, local_codes, make_ranker
 from omop_gram.warehouse import Warehouse
 from omop_gram.warehouse.results.tables.extraction import LAB_PANEL

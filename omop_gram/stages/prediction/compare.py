@@ -8,7 +8,7 @@ import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.gram.settings import MODELS, named
-from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.job.hierarchy import ensure_hierarchy
 from omop_gram.stages.prediction.predict_next import next_visit_study
 from omop_gram.study.definition import Cohorts, Design
 from omop_gram.study.evaluation.accuracy import by_group

@@ -10,7 +10,7 @@ import pandas as pd
 from omop_gram.errors import InputError
 from omop_gram.gram import checkpoint
 from omop_gram.gram.settings import Settings, named
-from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.job.hierarchy import ensure_hierarchy
 from omop_gram.study.definition import Cohorts, Design
 from omop_gram.study.development import Developed, develop, looks_like_heart_failure
 from omop_gram.study.evaluation.metrics import headline, verdict

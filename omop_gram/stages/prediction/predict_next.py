@@ -8,8 +8,8 @@ import pandas as pd
 
 from omop_gram.gram import checkpoint
 from omop_gram.gram.settings import named
+from omop_gram.job.hierarchy import ensure_hierarchy
 from omop_gram.progress import step
-from omop_gram.stages.build_ccs import ensure_hierarchy
 from omop_gram.study.definition import Cohorts
 from omop_gram.study.evaluation.accuracy import accuracies, by_group
 from omop_gram.study.evaluation.metrics import interval

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.errors import InputError
+from omop_gram.job.hierarchy import ensure_hierarchy
 from omop_gram.progress import step
-from omop_gram.stages.build_ccs import ensure_hierarchy
 from omop_gram.study.definition import Cohorts
 from omop_gram.study.development import Evaluation
 from omop_gram.study.evaluation.card import model_card
