@@ -25,7 +25,7 @@ CATALOG = pa.schema([(name, pa.string()) for name in ("table_schema", "table_nam
 class Database(ABC):
     """A statement is the name of a template in sql/, with its parameters, or SQL that `render` returned."""
 
-    engine: str
+    engine: str  # Also the name of its folder in sql/.
     location: str  # Safe to print: it holds no password.
     address: str  # Tells this database from any other. It holds no account or password.
     default_schema: tuple[str, ...]
@@ -98,7 +98,7 @@ class Database(ABC):
         return nullcontext()
 
     def render(self, statement: str, /, **parameters: Any) -> Sql:
-        return statement if isinstance(statement, Sql) else render(statement, engine=self.engine, **parameters)
+        return statement if isinstance(statement, Sql) else render(statement, self.engine, **parameters)
 
     def execute(self, statement: str, /, **parameters: Any) -> None:
         with self._running(statement):

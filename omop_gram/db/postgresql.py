@@ -91,7 +91,7 @@ class PostgreSQL(Database):
         return super().render(statement, **parameters)
 
     def _batches(self, sql: str, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        statement = self.render("common/copy_out", query=Sql(sql), columns=list(schema))
+        statement = self.render("postgresql/copy_out", query=Sql(sql), columns=list(schema))
         chunk = bytearray()
         with self._reading(sql), self._copy(statement) as copy:
             for row in copy:
@@ -106,7 +106,7 @@ class PostgreSQL(Database):
         text = io.BytesIO()
         flat = [_array_literals(column) if pa.types.is_list(column.type) else column for column in batch.columns]
         csv.write_csv(pa.record_batch(flat, batch.schema.names), text, csv.WriteOptions(include_header=False))
-        statement = self.render("common/copy_in", table=table, columns=batch.schema.names)
+        statement = self.render("postgresql/copy_in", table=table, columns=batch.schema.names)
         with self._copy(statement) as copy:
             copy.write(text.getbuffer())
 
@@ -157,7 +157,7 @@ class PostgreSQL(Database):
     def _permitted(self, privileges: str, tables: Tables) -> list[str]:
         if not tables:
             return []
-        return self._column(self.render("common/permitted_table", tables=tables, privileges=privileges))
+        return self._column(self.render("postgresql/permitted_table", tables=tables, privileges=privileges))
 
     @property
     def _is_idle(self) -> bool:
@@ -202,7 +202,7 @@ class PostgreSQL(Database):
         raise UnreachableError(f"{self.location}: another program has locked a table, as an ETL does while it reloads.")
 
     def _refuse_reloaded_tables(self) -> None:
-        if self._in_snapshot and (tables := self._column(self.render("common/reloaded_table"))):
+        if self._in_snapshot and (tables := self._column(self.render("postgresql/reloaded_table"))):
             raise _ReloadedError(f"{self.location}: {tables[0]} was reloaded while it was being read. Run this again.")
 
     @contextmanager
@@ -233,7 +233,7 @@ class PostgreSQL(Database):
 
     def _query_in(self, snapshot: str, query: Sql, schema: pa.Schema) -> pa.Table:
         with self.transaction(snapshot=True):
-            self.execute("common/share_snapshot", snapshot=snapshot)
+            self.execute("postgresql/share_snapshot", snapshot=snapshot)
             # Or it could wait for ever behind a TRUNCATE that waits for the first connection.
             self._patience = LOCK_WAIT_SECONDS
             return self.query(query, schema)
@@ -265,15 +265,15 @@ class PostgreSQL(Database):
     def may(self, privilege: str, table: TableName) -> bool:
         if self.is_read_only and privilege != "SELECT":
             return False
-        return bool(self.count("common/privilege", privilege=privilege, table=table))
+        return bool(self.count("postgresql/privilege", privilege=privilege, table=table))
 
     def view_sources(self, view: TableName) -> set[TableName]:
         names = pa.schema([("table_schema", pa.string()), ("table_name", pa.string())])
-        found = self.query("common/writeback/view_sources", names, view=str(as_sql(view))).to_pylist()
+        found = self.query("postgresql/view_sources", names, view=str(as_sql(view))).to_pylist()
         return {TableName((row["table_schema"],), row["table_name"]) for row in found}
 
     def view_statement(self, view: TableName, query: Sql) -> Sql:
-        body = self.render("common/writeback/replace_bound_view", view=view, view_name=str(as_sql(view)), query=query)
+        body = self.render("postgresql/replace_bound_view", view=view, view_name=str(as_sql(view)), query=query)
         return Sql("DO ") + as_sql(str(body))
 
     def close(self) -> None:

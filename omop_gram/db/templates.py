@@ -5,6 +5,7 @@ import math
 import numbers
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -91,19 +92,22 @@ def _without_nul(text: str) -> str:
     return text
 
 
-# Autoescaping only marks macros' output as SQL: `as_sql` has already made every value safe.
-_environment = jinja2.Environment(
-    loader=jinja2.FileSystemLoader(FOLDER),
-    undefined=jinja2.StrictUndefined,
-    autoescape=True,
-    finalize=as_sql,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_environment.filters["name"] = quoted
-_environment.filters["names"] = lambda columns: Sql(", ").join(map(quoted, columns))
+@cache
+def environment(engine: str) -> jinja2.Environment:
+    """Where sql/ENGINE/X.sql exists, it stands in for sql/common/X.sql. So no template is told the engine's name."""
+    stand_ins = jinja2.PrefixLoader({"common": jinja2.FileSystemLoader(FOLDER / engine)})
+    templates = jinja2.Environment(
+        loader=jinja2.ChoiceLoader([stand_ins, jinja2.FileSystemLoader(FOLDER)]),
+        undefined=jinja2.StrictUndefined,
+        autoescape=True,  # Only marks macros' output as SQL: `as_sql` has already made every value safe.
+        finalize=as_sql,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    templates.filters |= {"name": quoted, "names": lambda columns: Sql(", ").join(map(quoted, columns))}
+    return templates
 
 
-def render(template: str, /, **parameters: Any) -> Sql:
-    return Sql(_environment.get_template(f"{template}.sql").render(parameters))
+def render(template: str, engine: str, /, **parameters: Any) -> Sql:
+    return Sql(environment(engine).get_template(f"{template}.sql").render(parameters))

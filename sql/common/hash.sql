@@ -1,34 +1,7 @@
-{# 64-bit hashes of columns, for which SQL has no standard. #}
+{# 64-bit hashes of columns. SQL has no standard for them, so most engines have this file in their own folder. #}
 
-{# Of texts that are never null. On SQL Server it tells `g/L` from `G/L` even where the collation does not. #}
-{% macro of_texts(columns) %}
-{% if engine == "postgresql" %}
-{% for column in columns %}hashtextextended({{ column | name }}, {% endfor %}0{% for column in columns %}){% endfor %}
-{% else %}
-{{ of_row(columns) }}
-{%- endif %}
-{% endmacro %}
+{# Of columns of any type, which may be null. #}
+{% macro of_row(columns) %}HASH({{ columns | names }}){% endmacro %}
 
-{% macro of_row(columns) %}
-{% if engine == "postgresql" %}
-hash_record_extended(ROW({{ columns | names }}), 0)
-{%- elif engine in ("spark", "databricks") %}
-{# xxhash64 skips nulls, so their places are hashed too. #}
-XXHASH64({{ columns | names }}{% for column in columns %}, {{ column | name }} IS NULL{% endfor %})
-{%- elif engine == "mssql" %}
-CAST(CAST(HASHBYTES('SHA2_256',
-{% for column in columns %}
-    {%+ if not loop.first %}|| CAST('|' AS BYTEA) || {% endif %}COALESCE(CAST({{ column | name }} AS BYTEA), CAST('' AS BYTEA))
-{% endfor %}
-) AS BINARY(8)) AS BIGINT)
-{%- elif engine == "duckdb" %}
-CAST(HASH({{ columns | names }}) >> 1 AS BIGINT)
-{%- else %}
-HASH({{ columns | names }})
-{%- endif %}
-{% endmacro %}
-
-{# Changes when any row of a group does. Each term is small enough for the sum of two billion to fit. #}
-{% macro checksum(columns) %}
-CAST(SUM({{ of_row(columns) }} % 4294967291) AS BIGINT)
-{%- endmacro %}
+{# Of texts that are never null. It tells `g/L` from `G/L` even where the collation does not. #}
+{% set of_texts = of_row %}

@@ -1,6 +1,7 @@
 {# What identifies a local test in i2b2, in the terms of omop/lab_key. #}
-{% from "common/hash.sql" import of_texts with context %}
-{% from "common/labs/rules.sql" import as_spelled, is_given, or_empty with context %}
+{% from "common/hash.sql" import of_texts %}
+{% from "common/labs/rules.sql" import is_given %}
+{% from "common/text.sql" import as_spelled, or_empty %}
 {% from "i2b2/prefix.sql" import prefix %}
 
 {% set texts = ["concept_cd", "units_cd"] %}

@@ -1,6 +1,6 @@
 -- One row per fact with a value, in the columns of omop/lab_result.
-{% import "i2b2/lab_key.sql" as key with context %}
-{% from "common/labs/rules.sql" import is_bound with context %}
+{% import "i2b2/lab_key.sql" as key %}
+{% from "common/labs/rules.sql" import is_bound %}
 SELECT
     {{ key.test_key() }} AS test_key, lab_source AS source, lab_code AS code, lab_unit AS unit,
     {{ key.texts | names }},

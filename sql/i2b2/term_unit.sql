@@ -1,5 +1,6 @@
 {# One row per concept code whose terms agree on a unit. Those that we wrote only repeat what a mapping said. #}
-{% from "common/labs/rules.sql" import as_spelled, is_given with context %}
+{% from "common/labs/rules.sql" import is_given %}
+{% from "common/text.sql" import as_spelled %}
 {% set opening = "<NormalUnits>" %}
 {% set longest = 200 %}
 (

@@ -1,6 +1,7 @@
 {# What identifies a local test in OMOP, for extraction, write-back and the view alike. #}
-{% from "common/hash.sql" import of_texts with context %}
-{% from "common/labs/rules.sql" import as_spelled, is_given, or_empty with context %}
+{% from "common/hash.sql" import of_texts %}
+{% from "common/labs/rules.sql" import is_given %}
+{% from "common/text.sql" import as_spelled, or_empty %}
 
 {# The stored columns that the key follows from. Rows may be grouped by them before they are `keyed`. #}
 {% set texts = ["measurement_source_value", "unit_source_value"] %}

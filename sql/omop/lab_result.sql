@@ -1,6 +1,6 @@
 -- One row per lab result. Numbers have their stored type, which may be NUMERIC: cast them before calculating.
-{% import "omop/lab_key.sql" as key with context %}
-{% from "common/labs/rules.sql" import is_bound, is_in_reach with context %}
+{% import "omop/lab_key.sql" as key %}
+{% from "common/labs/rules.sql" import is_bound, is_in_reach %}
 {# To compare a NUMERIC with a float, PostgreSQL casts it, and fails if it is out of reach. #}
 {% macro comparable(number) %}
 {% if has_mixed_numbers %}CASE WHEN {{ is_in_reach(number) }} THEN {{ number | name }} END{% else %}{{ number | name }}{% endif %}

@@ -79,7 +79,7 @@ def test_every_statement_keeps_to_each_dialect(generic_dsn, layout, monkeypatch)
         again = {name: rendered_for(engine, *part) for name, part in inner.items()}
         if engine == "databricks" and statement.startswith("common/create_table"):  # It stages in ordinary tables.
             again["table"] = TableName(("ours",), parameters["table"].name)
-        return templates.render(statement, engine=engine, **parameters | again)
+        return templates.render(statement, engine, **parameters | again)
 
     monkeypatch.setattr(Generic, "render", watched)
     getattr(specs, layout)(generic_dsn)
@@ -96,14 +96,8 @@ def test_every_statement_keeps_to_each_dialect(generic_dsn, layout, monkeypatch)
 
 def test_sql_server_counts_by_the_key_that_tells_letter_cases_apart():
     kinds = ["n_results", "n_censored", "n_sentinels", "n_text", "n_empty"]
-    given = {
-        "engine": "mssql",
-        "layout": "omop",
-        "lookup": Sql("concept"),
-        "lab_result": Sql("SELECT 1"),
-        "kinds": kinds,
-    }
-    group = dialects.parsed(str(templates.render("common/labs/result_count", **given))).find(exp.Group)
+    given = {"layout": "omop", "lookup": Sql("concept"), "lab_result": Sql("SELECT 1"), "kinds": kinds}
+    group = dialects.parsed(str(templates.render("common/labs/result_count", "mssql", **given))).find(exp.Group)
     assert re.search("HASHBYTES.*measurement_source_value.*unit_source_value", group.sql())
 
 

@@ -1,31 +1,34 @@
-"""Every template gives the worked answers on every engine."""
+"""Every template gives the worked answers on every engine, and an engine's own SQL stays in its folder."""
 
+import re
+from pathlib import Path
+
+import jinja2
 import pytest
 
-from omop_gram.db import templates
+from omop_gram.db import dialects, templates
 from tests.engines import specs
 
-# Templates that only some engines use. Scripts have their own tests, with those of the write-back.
+SHARED_FOLDERS = {"common", "omop", "i2b2"}
+ENGINES = {"duckdb", *dialects.DIALECTS}
+FOLDER_OF = {"postgres": "postgresql", "generic": "postgresql", "connect": "spark"}
+# Templates that only some adapters use. Scripts have their own tests, with those of the write-back.
 ONLY_ON = {
     "common/catalog": {"duckdb", "postgres", "generic"},
     "common/schema_count": {"duckdb", "postgres", "generic"},
-    "common/copy_in": {"postgres"},
-    "common/copy_out": {"postgres"},
-    "common/permitted_table": {"postgres"},
-    "common/reloaded_table": {"postgres"},
-    "common/share_snapshot": {"postgres"},
-    "common/writeback/view_sources": {"postgres"},
-    "common/writeback/replace_bound_view": {"postgres"},
-    "common/labs/one_test_at_a_time": {"postgres"},
-    "common/labs/distinct_count": {"duckdb", "generic", "spark"},  # and on PostgreSQL for the largest tests
-    "common/privilege": {"postgres"},
     "common/insert_rows": {"generic"},
+    "common/labs/distinct_count": {"generic"},  # and on PostgreSQL for the largest tests
+    "common/labs/distinct_bits": {"duckdb", "spark"},
 }
 FOR_SCRIPTS = "script create_absent_table stop_if_longer stop_if_taken"
 
 
-def all_templates():
-    return {path.relative_to(templates.FOLDER).with_suffix("").as_posix() for path in templates.FOLDER.rglob("*.sql")}
+def name_of(path):
+    return Path(path).relative_to(templates.FOLDER).with_suffix("").as_posix()
+
+
+def templates_in(*folders):
+    return {name_of(path) for folder in folders for path in (templates.FOLDER / folder).rglob("*.sql")}
 
 
 @pytest.mark.parametrize(
@@ -37,17 +40,40 @@ def all_templates():
     ],
 )
 def test_every_template_gives_its_worked_answer(dsn, engine, layout, monkeypatch):
-    used, get_template = set(), templates._environment.get_template
+    used, get_source = set(), jinja2.FileSystemLoader.get_source
 
-    def watched(name, *more):
-        used.add(name.removesuffix(".sql"))
-        return get_template(name, *more)
+    def watched(*arguments):
+        _, path, _ = source = get_source(*arguments)
+        used.add(name_of(path))
+        return source
 
-    monkeypatch.setattr(templates._environment, "get_template", watched)
-    templates._environment.cache.clear()  # Or a macro's own imports would not be seen again.
+    monkeypatch.setattr(jinja2.FileSystemLoader, "get_source", watched)
+    templates.environment.cache_clear()  # Or templates that other tests have loaded would not be seen.
     getattr(specs, layout)(dsn)
 
-    folders = ("omop/", "common/") if layout == "omop" else ("i2b2/",)
-    wanted = {name for name in all_templates() if name.startswith(folders) and engine in ONLY_ON.get(name, {engine})}
+    wanted = templates_in(layout)
+    if layout == "omop":
+        own = templates_in(folder := FOLDER_OF.get(engine, engine))
+        wanted |= templates_in("common") - {name.replace(folder, "common", 1) for name in own}
+        wanted |= set() if engine == "generic" else own
+    wanted = {name for name in wanted if engine in ONLY_ON.get(name, {engine})}
     untested = wanted - used - {f"common/writeback/{name}" for name in FOR_SCRIPTS.split()}
     assert not untested, f"Give these templates a worked answer in tests/engines/specs.py: {sorted(untested)}"
+
+
+def test_each_folder_is_shared_or_named_after_an_engine():
+    assert {path.name for path in templates.FOLDER.iterdir() if path.is_dir()} <= SHARED_FOLDERS | ENGINES
+
+
+def test_shared_templates_hold_no_engines_own_sql():
+    own = re.compile(rf"\b(engine|{'|'.join(ENGINES)}|pg_\w+|COLLATE|COPY)\b")
+    for name in templates_in(*SHARED_FOLDERS):
+        source = (templates.FOLDER / f"{name}.sql").read_text("utf-8")
+        assert not own.findall(re.sub(r"--[^\n]*|\{#.*?#\}", "", source, flags=re.DOTALL)), name
+
+
+@pytest.mark.parametrize("engine", sorted(ENGINES))
+def test_an_engines_hash_stands_in_for_the_common_one(engine):
+    functions = {"duckdb": ">> 1", "postgresql": "hash_record_extended", "mssql": "HASHBYTES", "snowflake": "(HASH("}
+    checksum = templates.environment(engine).get_template("common/summed_hash.sql").module.checksum(["a"])
+    assert functions.get(engine, "XXHASH64") in checksum

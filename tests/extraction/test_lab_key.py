@@ -17,10 +17,8 @@ CONCEPTS = [
 
 def keys(dsn, table):
     with omop_gram.connect(dsn) as warehouse:
-        macros = templates._environment.get_template(f"{warehouse.layout}/lab_key.sql")
-        rows = macros.make_module({"engine": warehouse.db.engine}).keyed(
-            warehouse.declared(table), warehouse.layout.key_lookup(warehouse.declared)
-        )
+        macros = templates.environment(warehouse.db.engine).get_template(f"{warehouse.layout}/lab_key.sql")
+        rows = macros.module.keyed(warehouse.declared(table), warehouse.layout.key_lookup(warehouse.declared))
         found = warehouse.query(Sql(f"SELECT * FROM {rows} AS k"), columns(text="lab_source lab_code lab_unit"))
     return Counter(tuple(row.values()) for row in found.to_pylist())
 

@@ -39,7 +39,7 @@ def _all_at_once(db: Database, **given: object) -> pd.DataFrame:
 
 def _one_at_a_time(db: Database, middle: int, **given: object) -> pd.DataFrame:
     """In two halves side by side, because all that follows a query's sort uses only one core."""
-    template = "common/labs/one_test_at_a_time"
+    template = "postgresql/labs/one_test_at_a_time"
     with db.started(db.render(template, after=middle, **given), _BOTH) as second_half:
         halves = db.query(template, _BOTH, up_to=middle, **given), second_half()
     return _with_bins(pa.concat_tables(halves))

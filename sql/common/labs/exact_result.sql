@@ -1,6 +1,6 @@
 -- One row per exact result, of all tests or some: `only` or `without` these `test_key`s; `up_to` or `after` a `code_key`.
-{% from "common/hash.sql" import of_texts with context %}
-{% from "common/labs/rules.sql" import is_exact with context %}
+{% from "common/hash.sql" import of_texts %}
+{% from "common/labs/rules.sql" import is_exact %}
 SELECT test_key, person_id, visit_id, CAST(value AS DOUBLE PRECISION) AS value
 FROM (
 {{ lab_result }}

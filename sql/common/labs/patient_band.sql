@@ -1,5 +1,5 @@
 -- One row per source, code, unit and equal band of its patients, who are ordered by their mean result.
-{% from "common/labs/rules.sql" import is_exact with context %}
+{% from "common/labs/rules.sql" import is_exact %}
 WITH patient AS (
     SELECT source, code, unit, person_id, AVG(CAST(value AS DOUBLE PRECISION)) AS level FROM (
 {{ lab_result }}

@@ -1,10 +1,5 @@
-{% from "common/hash.sql" import of_row with context %}
-
-{# The text, or '' for null. DuckDB runs a function once per distinct text, but COALESCE once per row. #}
-{% macro or_empty(column) %}{% if engine == "duckdb" %}CONCAT{% else %}COALESCE{% endif %}({{ column | name }}, ''){% endmacro %}
-
-{# After a text, so that `g/L` is not `G/L` even if its column ignores case. #}
-{% macro as_spelled() %}{% if engine in ("duckdb", "postgresql") %} COLLATE "C"{% endif %}{% endmacro %}
+{% from "common/hash.sql" import of_row %}
+{% from "common/text.sql" import as_spelled %}
 
 {# Finite, and neither so large nor so near zero that a float cannot hold its square. #}
 {% macro is_in_reach(number) %}({{ number | name }} = 0 OR ABS({{ number | name }}) BETWEEN 1e-100 AND 1e30){% endmacro %}

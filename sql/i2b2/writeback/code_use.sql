@@ -1,6 +1,6 @@
 -- One row per source, code and unit of the facts with a value, and per unit as it is stored.
-{% import "i2b2/lab_key.sql" as key with context %}
-{% from "common/labs/rules.sql" import grouped_as_spelled, spelled_columns with context %}
+{% import "i2b2/lab_key.sql" as key %}
+{% from "common/labs/rules.sql" import grouped_as_spelled, spelled_columns %}
 {% set counted %}(
     SELECT {{ spelled_columns(key.texts) }}, COUNT(*) AS n_rows
     FROM {{ cdm.observation_fact }} AS f

@@ -1,5 +1,5 @@
 -- One row per fact with a value, after the LOINC code and concept that were approved for its code and unit.
-{% import "i2b2/lab_key.sql" as key with context %}
+{% import "i2b2/lab_key.sql" as key %}
 {% from "common/writeback/mapping.sql" import joined, mapped %}
 SELECT
     {{ mapped("loinc") }} AS loinc,

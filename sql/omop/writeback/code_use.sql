@@ -1,6 +1,6 @@
 -- One row per source, code and unit of the lab results, and per unit and concepts as they are stored.
-{% import "omop/lab_key.sql" as key with context %}
-{% from "common/labs/rules.sql" import grouped_as_spelled, spelled_columns with context %}
+{% import "omop/lab_key.sql" as key %}
+{% from "common/labs/rules.sql" import grouped_as_spelled, spelled_columns %}
 {% set of_claim = ["step", "earlier_id", "earlier_source_id"] if backfilled else [] %}
 {% set ids = key.ids + ["measurement_concept_id"] + of_claim %}
 {% set facts = cdm.measurement %}

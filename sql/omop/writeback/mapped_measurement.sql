@@ -1,5 +1,5 @@
 -- One row per measurement, with the approved concept in place of the stored one.
-{% import "omop/lab_key.sql" as key with context %}
+{% import "omop/lab_key.sql" as key %}
 {% from "common/writeback/mapping.sql" import joined, mapped %}
 SELECT
 {% for column in columns %}

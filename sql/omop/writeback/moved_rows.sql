@@ -1,5 +1,5 @@
 -- One row per measurement that is in one of the groups of `moves`, with what it holds and what it is to hold.
-{% import "omop/lab_key.sql" as key with context %}
+{% import "omop/lab_key.sql" as key %}
 {% set claimed %}{% include "omop/writeback/with_claim.sql" %}{% endset %}
 SELECT
     m.measurement_id, COALESCE(m.stored_code, '') AS code, m.stored_unit AS unit,

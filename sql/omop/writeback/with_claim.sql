@@ -1,5 +1,5 @@
 {# Each measurement, with the step that backfilled it and what it held before. A later load may give its id to another result. #}
-{% from "common/labs/rules.sql" import as_spelled with context %}
+{% from "common/text.sql" import as_spelled %}
 (
 SELECT f.*, b.step, b.concept_id AS earlier_id, b.source_concept_id AS earlier_source_id
 FROM {{ facts }} AS f

@@ -1,0 +1,1 @@
+{% extends "spark/hash.sql" %}

@@ -1,0 +1,2 @@
+{% set word %}UBIGINT{% endset %}
+{% include "common/labs/distinct_bits.sql" %}

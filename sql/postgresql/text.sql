@@ -1,0 +1,2 @@
+{% macro or_empty(column) %}COALESCE({{ column | name }}, ''){% endmacro %}
+{% macro as_spelled() %} COLLATE "C"{% endmacro %}

@@ -1,0 +1,2 @@
+{% set word %}BIGINT{% endset %}
+{% include "common/labs/distinct_bits.sql" %}
