@@ -12,7 +12,7 @@ from omop_gram.db import Database, Sql, TableName, open_database
 from omop_gram.errors import InputError, OmopGramError
 from omop_gram.settings import Access, Settings
 from omop_gram.warehouse import tables
-from omop_gram.warehouse.results.binding import Place
+from omop_gram.warehouse.results.binding import CdmLocation
 from omop_gram.warehouse.results.store import Results
 lazy from omop_gram.warehouse.layouts import Layout, layout_of  # They work through a Warehouse.
 
@@ -60,7 +60,7 @@ class Warehouse:
         if self._results_dsn:
             self._open.append(open_database(self._results_dsn, read_only=self._only_reads))
         recorded = {"engine": self.db.engine, **self.settings.printable, **self._options}
-        cdm = Place(self.db, self.cdm_schema)
+        cdm = CdmLocation(self.db, self.cdm_schema)
         return Results(self._open[-1], self.settings.results_schema, cdm, recorded, self._look_again)
 
     @cached_property
@@ -176,6 +176,17 @@ def connect(
     results_dsn: str | None = None,
     **other_settings: str,
 ) -> Warehouse:
-    """Opens a warehouse. What is not given comes from the environment, `omop-gram.toml` or the defaults."""
+    """Opens a warehouse. What is not given comes from the environment, `omop-gram.toml` or the defaults.
+
+    Args:
+        dsn: The database's URL, such as `postgresql://user@host/database` or `duckdb:///warehouse.duckdb`.
+        cdm_schema, vocabulary_schema: Where the patients' tables and the vocabulary are.
+        results_schema, results_dsn: Where our own tables go.
+        other_settings: Any other setting, by its name in `omop-gram.toml`.
+
+    Example:
+        with connect("duckdb:///warehouse.duckdb") as warehouse:
+            extract(warehouse)
+    """
     schemas = {"cdm_schema": cdm_schema, "vocabulary_schema": vocabulary_schema, "results_schema": results_schema}
     return Warehouse(Settings.resolve(dsn=dsn, results_dsn=results_dsn, **schemas, **other_settings))

@@ -1,9 +1,10 @@
 """Finds the tables in exported folders, zips and files, and reads them in their declared types."""
 
 import io
+import logging
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +25,8 @@ from omop_gram.files.reading import readable, unpacked
 from omop_gram.files.values import NO_VALUE, Spelling
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.load.centuries import with_century
+
+log = logging.getLogger(__name__)
 
 LARGEST_ZIP_RATIO = 500  # Exports pack about 10 to 1.
 _PACKED = r"(\.(gz|gzip|bz2|xz|zst))?"
@@ -162,7 +165,31 @@ class ExportFile:
                     raise InputError(f"Cannot read {self.name}: it is cut short, or is no Parquet file.") from None
 
 
-def find_exports(path: Path, day_first: bool | None, encoding: str | None) -> Iterator[ExportFile]:
+def find_tables(
+    paths: Iterable[Path], day_first: bool | None, encoding: str | None
+) -> tuple[dict[str, list[ExportFile]], list[str]]:
+    """Each table's files, and the names of the files that are no table's."""
+    by_table: dict[str, list[ExportFile]] = {}
+    skipped = []
+    given = list(dict.fromkeys(paths))
+    for path in [path for path in given if not _is_marker(path)] or given:
+        files = list(_exports(path, day_first, encoding))
+        if not any(file.table for file in files):
+            raise InputError(
+                f"{path} holds no OMOP, Athena or i2b2 table. Files are named for their table, such as person.csv, "
+                "CONCEPT.csv.gz, measurement_2.csv or observation_fact/part-0.parquet."
+            )
+        for file in files:
+            if file.table:
+                by_table.setdefault(file.table, []).append(file)
+            else:
+                skipped.append(file.name)
+                if file.is_data and not file.name.lower().endswith(".txt"):
+                    log.warning("%s is skipped: it is named for no table.", file.name)
+    return by_table, skipped
+
+
+def _exports(path: Path, day_first: bool | None, encoding: str | None) -> Iterator[ExportFile]:
     if not path.exists():
         raise InputError(f"There is no file or folder {path}.")
     inside = sorted(path.rglob("*")) if path.is_dir() else []
@@ -183,7 +210,7 @@ def _members(path: Path) -> list[str]:
     return sorted(member.filename for member in members if _visible(PurePath(member.filename)))
 
 
-def is_marker(path: Path) -> bool:
+def _is_marker(path: Path) -> bool:
     """Whether this is a file that Spark leaves beside its parts, as a shell's `*` names it too."""
     return path.is_file() and (path.suffix == ".crc" or bool(re.match("_(SUCCESS|started_|committed_)", path.name)))
 

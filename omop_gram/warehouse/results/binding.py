@@ -21,7 +21,7 @@ class Cdm(NamedTuple):
         return f"the schema {self.cdm_schema}" + (f" of {self.cdm_database}" if self.cdm_database else "")
 
 
-class Place(NamedTuple):
+class CdmLocation(NamedTuple):
     """Where the settings say that the CDM is."""
 
     db: Database
@@ -32,13 +32,13 @@ class Place(NamedTuple):
         name = ".".join(self.schema[-1:] if is_own_catalog else self.schema)
         return Cdm(name, "" if self.db.address == results_db.address else self.db.address)
 
-    def of_first_release(self, runs: pd.DataFrame) -> Place:
+    def of_first_release(self, runs: pd.DataFrame) -> CdmLocation:
         """Format 1 stored no binding, but its runs name their schema. Those that wrote the ledger count most."""
         done = runs[(runs.status == "done") & (runs.command != "load")]
         if done.empty:
             return self
         last = done.assign(wrote=done.command.isin(_WRITING_BACK)).sort_values(["wrote", "run_id"]).iloc[-1]
-        return Place(self.db, self.db.schema_path(json.loads(last.settings).get("cdm_schema")))
+        return CdmLocation(self.db, self.db.schema_path(json.loads(last.settings).get("cdm_schema")))
 
 
 def refuse_another(bound: Cdm, current: Cdm, results_schema: str) -> None:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from omop_gram.db import Database, Sql, TableName
 from omop_gram.errors import InputError, OmopGramError
-from omop_gram.warehouse.results.binding import Cdm, Place, refuse_another
+from omop_gram.warehouse.results.binding import Cdm, CdmLocation, refuse_another
 from omop_gram.warehouse.results.declaration import ResultTable, as_frame
 from omop_gram.warehouse.results.run_record import RunRecord
 from omop_gram.warehouse.results.tables.runs import CDM_BINDING, RUN, TABLE_FORMAT
@@ -43,11 +43,11 @@ class Run:
 
 class Results:
     def __init__(
-        self, db: Database, schema: str, cdm: Place, settings: Mapping[str, Any], before_run: Callable[[], None]
+        self, db: Database, schema: str, cdm: CdmLocation, settings: Mapping[str, Any], before_run: Callable[[], None]
     ) -> None:
         self.db = db
         self.cdm = cdm.seen_from(db)
-        self._cdm_place = cdm
+        self._cdm_location = cdm
         self.schema = db.own_schema = db.schema_path(schema)
         self._settings = settings
         self._before_run = before_run
@@ -72,7 +72,7 @@ class Results:
             return Cdm(**rows[0])
         if set(self.arrow(TABLE_FORMAT)["table_name"].to_pylist()) <= _BOOKKEEPING:
             return None
-        return self._cdm_place.of_first_release(self.read(RUN)).seen_from(self.db)
+        return self._cdm_location.of_first_release(self.read(RUN)).seen_from(self.db)
 
     def bind(self) -> None:
         self.write(CDM_BINDING, pa.Table.from_pylist([self.cdm._asdict()]), replacing={})

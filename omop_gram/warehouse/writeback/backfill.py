@@ -64,11 +64,6 @@ class Backfill:
         return bool(self.moves or self.undone)
 
 
-def read_usage(warehouse: Warehouse, ledger: Ledger) -> Usage:
-    has_claims = ledger.backfills and not view_obstacle(warehouse) and warehouse.results.exists(BACKFILLED)
-    return Usage.read(warehouse, warehouse.results.name(BACKFILLED) if has_claims else None)
-
-
 def n_fillable(usage: Usage, standing: Standing) -> int:
     return sum(use.n_rows for use in usage.uses if _is_fillable(use, standing))
 

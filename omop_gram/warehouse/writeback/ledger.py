@@ -7,13 +7,14 @@ import json
 import logging
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
-from omop_gram.labs.review.decisions import KEY_VERSION, ON_HOLD, Decision, Key, Standing, Target
+from omop_gram.errors import InputError
+from omop_gram.labs.review.decisions import AUTHOR, KEY_VERSION, ON_HOLD, Decision, Key, Standing, Target
 from omop_gram.labs.review.pooling import Rereading
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_usage import Usage, Use
@@ -26,6 +27,9 @@ log = logging.getLogger(__name__)
 
 TABLES = [MAPPING_STEP, LOCAL_CONCEPT, SITE_CONCEPT, MAPPING_DECISION]
 
+type Action = Literal["apply", "backfill", "undo"]
+
+VOCABULARY_ID_LENGTH = 20
 _UNITS_HAVE_CHANGED = (
     "Some results have other units than when their code was reviewed. "
     "Run `map-labs replay` to bring the warehouse's mappings in line with them."
@@ -38,7 +42,7 @@ class Step(NamedTuple):
 
     step: int
     run_id: int
-    action: Literal["apply", "backfill", "undo"]
+    action: Action
     recorded_at: datetime
     file: str | None = None
     backfill: bool = False
@@ -88,8 +92,24 @@ class Ledger:
     ) -> Ledger:
         if not (steps or decisions or local_ids or site_codes):
             return self
-        return Ledger(
+        longer = Ledger(
             self.steps + steps, self.decisions + decisions, self.local_ids + local_ids, self.site_codes + site_codes
+        )
+        if not decisions and longer.undone == self.undone:
+            vars(longer)["standing"] = self.standing  # Spares going through every decision again.
+        return longer
+
+    def with_review(self, decisions: list[Decision], step: Step, version: str, filed_under: str | None) -> Ledger:
+        """Adds those that change something, as decisions of `step`. `version` is the vocabulary's."""
+        news = Standing.after(self.in_force).take_news(_filed(decisions, self.standing, filed_under))
+        moment = step.recorded_at
+        return self.plus(
+            decisions=tuple(
+                it._replace(
+                    decided_at=it.decided_at or moment, vocabulary_version=version, step=step.step, recorded_at=moment
+                )
+                for it in news
+            )
         )
 
     def in_todays_units(self, usage: Usage) -> Ledger:
@@ -112,12 +132,14 @@ class Ledger:
         holders = {local_id: key for key, local_id in self.local_ids}
         return {key: local_id for key, local_id in dict(self.local_ids).items() if holders[local_id] == key}
 
-    def step_since(self, earlier: Ledger) -> Step | None:
-        return self.steps[-1] if len(self.steps) > len(earlier.steps) else None
-
-    @property
-    def next_step(self) -> int:
-        return len(self.steps) + 1
+    def step_to_undo(self, run_id: int | None) -> Step:
+        steps = [step for step in self.steps if step.action != "undo" and step.step not in self.undone]
+        if not steps:
+            raise InputError("There is nothing to undo: no apply or backfill in this results schema is in force.")
+        if chosen := [step for step in steps if run_id in (None, step.run_id)]:
+            return chosen[-1]
+        runs = ", ".join(f"{step.run_id} ({step.file or step.action})" for step in steps[-10:])
+        raise InputError(f"Run {run_id} changed no mapping, or is undone already. These runs can be undone: {runs}.")
 
     @property
     def undone(self) -> set[int]:
@@ -128,7 +150,7 @@ class Ledger:
         """The steps in force that filled measurements."""
         return {step.step for step in self.steps if step.backfill} - self.undone
 
-    @property
+    @cached_property
     def approvals(self) -> list[Decision]:
         """All that were ever made."""
         return [decision for decision in self.decisions if decision.verdict == "approved"]
@@ -167,6 +189,23 @@ def tuples(table: pa.Table) -> list[tuple]:
     return list(zip(*values, strict=True))
 
 
+def _filed(decisions: list[Decision], standing: Standing, chosen: str | None) -> list[Decision]:
+    """Unless a source vocabulary is chosen, a code stays in its own, and a new code joins the last one's."""
+    if chosen is not None and not (0 < len(chosen) <= VOCABULARY_ID_LENGTH and chosen == chosen.strip()):
+        raise InputError(
+            f"--source-vocabulary-id takes 1 to {VOCABULARY_ID_LENGTH} characters with no space around them, "
+            f"not {chosen!r}."
+        )
+    of_codes = {key.every_unit(): it.source_vocabulary_id for key, it in standing.last_approved.items()}
+    latest = next(reversed(of_codes.values()), AUTHOR)
+    return [
+        it._replace(source_vocabulary_id=chosen or of_codes.get(it.key.every_unit(), latest))
+        if it.verdict == "approved"
+        else it
+        for it in decisions
+    ]
+
+
 def _row(decision: Decision) -> tuple:
     key, verdict, target, *details, units, version, step, recorded_at = decision
     return *key, verdict, *target, *details, json.dumps(units), version, step, recorded_at
@@ -174,5 +213,10 @@ def _row(decision: Decision) -> tuple:
 
 def _decision(row: tuple) -> Decision:
     source, code, unit, verdict, concept_id, loinc, *details, units, version, step, recorded_at = row
-    rest = *details, tuple(json.loads(units)), version, step, recorded_at
+    rest = *details, _units(units), version, step, recorded_at
     return Decision._make((Key(source, code, unit), verdict, Target(concept_id, loinc), *rest))
+
+
+@lru_cache(4096)
+def _units(as_json: str) -> tuple[str, ...]:
+    return tuple(json.loads(as_json))

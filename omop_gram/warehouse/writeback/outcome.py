@@ -1,6 +1,6 @@
 """What a write-back did, or would do."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,6 +17,9 @@ class WrittenBack:
     dry_run: bool
     script: object = None
     figures: dict[str, Any] = field(default_factory=dict)
+
+    def with_figures(self, **figures: Any) -> WrittenBack:
+        return replace(self, figures=figures)
 
     @property
     def changed(self) -> bool:

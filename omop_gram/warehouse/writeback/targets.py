@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 
 from omop_gram.labs.review.contradictions import Measured, measured_by
-from omop_gram.labs.review.decisions import Decision, Standing, Target
+from omop_gram.labs.review.decisions import Decision, Key, Standing, Target
 from omop_gram.labs.review.verdicts import RowError
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
@@ -113,6 +113,17 @@ class TargetConcepts:
     def suggestions(self, target: Target) -> list[Concept]:
         concept = self._present(target)
         return [it for it in self._successors_of(concept) if not it.fault] if concept else []
+
+    def candidates(self, standing: Standing) -> pd.DataFrame:
+        """What might take the place of each approval that is on hold, in the form of proposals."""
+        rows = [
+            (*held.key, rank, *concept.target, concept.concept_name, 0.0, "review", held.evidence)
+            for held in standing.on_hold
+            for rank, concept in enumerate(self.suggestions(held.target), 1)
+            if not standing.rejects(held.key, concept.target)
+        ]
+        names = [*Key._fields, "rank", *Target._fields, "concept_name", "probability", "status", "evidence"]
+        return pd.DataFrame(rows, columns=names)
 
     def measured(self, approvals: Collection[Decision]) -> dict[str, Measured]:
         """What each target measures, by LOINC code."""

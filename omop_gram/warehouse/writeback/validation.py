@@ -3,8 +3,7 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 
 from omop_gram.labs.review import usagi
 from omop_gram.labs.review.decisions import Decision, Key
@@ -27,17 +26,21 @@ def validated(review: Review, vocabulary: TargetConcepts, in_use: Collection[Key
     review.problems = [it._replace(key=codes.meant(it.key)) for it in review.problems]
     by_key: dict[Key, list[Decision]] = defaultdict(list)
     for decision in review.decisions:
-        with _noting(review, decision._replace(key=codes.meant(decision.key))):
+        try:
             key = codes.spelled(decision.key)
             concept = vocabulary.find(decision.target)
             known = {"target": concept.target, "target_name": concept.concept_name} if concept else {}
             by_key[key].append(decision._replace(key=key, units_in_use=codes.units(key), **known))  # type: ignore[arg-type]
+        except RowError as error:
+            review.problems.append(Problem(decision.file_row, codes.meant(decision.key), str(error)))
     decisions = []
     for of_key in by_key.values():
         outcomes = _outcomes([decision for decision in of_key if decision.verdict != "rejected"], vocabulary)
         for decision in outcomes:
-            with _noting(review, decision):
+            try:
                 _check(decision, outcomes, vocabulary, layout)
+            except RowError as error:
+                review.problems.append(Problem(decision.file_row, decision.key, str(error)))
         chosen = {decision.target.identity for decision in outcomes}
         decisions += outcomes[:1] + [
             it for it in of_key if it.verdict == "rejected" and it.target.identity not in chosen
@@ -46,14 +49,6 @@ def validated(review: Review, vocabulary: TargetConcepts, in_use: Collection[Key
     decisions = _without_invalid(review, decisions, by_key)
     _warn_of_doubts(decisions)
     return decisions
-
-
-@contextmanager
-def _noting(review: Review, decision: Decision) -> Iterator[None]:
-    try:
-        yield
-    except RowError as error:
-        review.problems.append(Problem(decision.file_row, decision.key, str(error)))
 
 
 def _without_invalid(review: Review, decisions: list[Decision], by_key: dict[Key, list[Decision]]) -> list[Decision]:
@@ -111,6 +106,7 @@ def _check_units(review: Review, decisions: list[Decision], vocabulary: TargetCo
     decided = {it.key for it in decisions if it.verdict != "rejected"}
     rejected = {(it.key, it.target.identity) for it in decisions if it.verdict == "rejected"}
     approvals = [it for it in decisions if it.verdict == "approved" and UNIT_IS_MEANT not in it.comment.lower()]
+    approvals = [it for it in approvals if it.key.unit or any(it.units_in_use)]  # Setting up to read units is slow.
     measured = vocabulary.measured(approvals)
     for decision in approvals:
         key, target = decision.key, decision.target

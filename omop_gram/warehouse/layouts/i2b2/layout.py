@@ -49,7 +49,9 @@ class I2b2(Layout):
     backfill_refusal = "A backfill is for OMOP. i2b2 finds facts through their paths, so they are never rewritten."
 
     def key_lookup(self, read: Callable[[str], Sql]) -> Sql:
-        described = [read(table) for table in self._ontologies() if self.warehouse.has(table, "c_metadataxml")]
+        described = [
+            read(table) for table in ontology.tables_of(self.warehouse) if self.warehouse.has(table, "c_metadataxml")
+        ]
         dimension = read(ontology.DIMENSION)
         return self.warehouse.render(
             "i2b2/term_unit", ontologies=described, dimension=dimension, xml_spellings=XML_SPELLINGS
@@ -90,7 +92,7 @@ class I2b2(Layout):
         return paths.relatives(self.warehouse, codes)
 
     def written_tables(self) -> list[str]:
-        return [ontology.DIMENSION, *self._ontologies()]
+        return [ontology.DIMENSION, *ontology.tables_of(self.warehouse)]
 
     def lacks_to_write_back(self) -> list[str]:
         """Which ontology tables get terms depends on the approvals, so any one will do."""
@@ -101,11 +103,6 @@ class I2b2(Layout):
     def with_changes(self, plan: Plan, vocabulary: TargetConcepts, first_id: int | None) -> Plan:
         mappings = changed_mappings(self.warehouse, plan.after.standing, {})
         return replace(plan, mappings=mappings, changes=ontology.changes(self.warehouse, plan.after, plan.usage.n_rows))
-
-    def _ontologies(self) -> list[str]:
-        """The tables that `table_access` names and that this account may read."""
-        named = self.warehouse.query("i2b2/ontology_table", columns(text="name"))["name"].to_pylist()
-        return sorted(filter(self.warehouse.has, {name.strip().rpartition(".")[2].lower() for name in named}))
 
     def _is_lab_prefix(self, prefix: str, has_numbers: bool) -> bool:
         if chosen := prefixes(self.warehouse.settings.lab_prefixes):

@@ -15,6 +15,7 @@ from omop_gram.errors import InputError
 from omop_gram.labs.review.decisions import Decision, Key, Standing
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.layouts.i2b2.value_metadata import NULL, are_on_its_scale, units_of, value_metadata
+from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.terminology import LOINC_TERM, VALUES_A_QUERY
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
 from omop_gram.warehouse.writeback.ledger import Ledger
@@ -33,13 +34,12 @@ def changes(warehouse: Warehouse, ledger: Ledger, in_use: Collection[Key]) -> li
     warehouse.require(DIMENSION, "concept_path", "concept_cd", "sourcesystem_cd")
     placed = _placeable(ledger, in_use)
     loincs = sorted({decision.target.loinc for decision in ledger.approvals})
-    roots = find(warehouse, "table_access", "common/writeback/rows_where", where={})
 
     def our_rows_and_terms(table: str, code_column: str) -> list[Row]:
         return find(warehouse, table, "i2b2/writeback/terms", code_column=code_column, loincs=loincs, marks=MARKS)
 
     dimension = our_rows_and_terms(DIMENSION, "concept_cd")
-    ontologies = {table: our_rows_and_terms(table, "c_basecode") for table in _ontology_tables(warehouse, roots)}
+    ontologies = {table: our_rows_and_terms(table, "c_basecode") for table in _writable_tables(warehouse)}
     terms = {table: _terms_by_path(rows, placed) for table, rows in ontologies.items()}
     paths: dict[str, set[str]] = defaultdict(set)
     for row in dimension:
@@ -59,6 +59,7 @@ def changes(warehouse: Warehouse, ledger: Ledger, in_use: Collection[Key]) -> li
 
     wanted: dict[str, list[Row]] = defaultdict(list)
     if missing or misfits:
+        roots = find(warehouse, "table_access", "common/writeback/rows_where", where={})
         table, folder = _our_folder(roots, list(missing.values()), misfits)
         wanted[table].append(folder)
         for loinc, decision in missing.items():
@@ -152,8 +153,14 @@ def _without_null(units: Iterable[str]) -> tuple[str, ...]:
     return tuple("" if unit == NULL else unit for unit in units)
 
 
-def _ontology_tables(warehouse: Warehouse, roots: list[Row]) -> list[str]:
-    present = sorted({table for table in map(_table_of, roots) if warehouse.has(table, "c_fullname")})
+def tables_of(warehouse: Warehouse) -> list[str]:
+    """Those that `table_access` names and that this account may read."""
+    named = warehouse.query("i2b2/ontology_table", columns(text="name"))["name"].to_pylist()
+    return sorted(filter(warehouse.has, set(map(_table_name, named))))
+
+
+def _writable_tables(warehouse: Warehouse) -> list[str]:
+    present = [table for table in tables_of(warehouse) if warehouse.has(table, "c_fullname")]
     for table in present:
         warehouse.require(table, "c_basecode", "c_visualattributes", "c_dimcode", "sourcesystem_cd")
     if not present:
@@ -164,8 +171,8 @@ def _ontology_tables(warehouse: Warehouse, roots: list[Row]) -> list[str]:
     return present
 
 
-def _table_of(root: Row) -> str:
-    return (root["c_table_name"] or "").strip().rpartition(".")[2].lower()
+def _table_name(c_table_name: str | None) -> str:
+    return (c_table_name or "").strip().rpartition(".")[2].lower()
 
 
 def _terms_by_path(rows: list[Row], targets: Collection[str]) -> list[Row]:
@@ -197,7 +204,7 @@ def _our_folder(roots: list[Row], missing: list[Decision], misfits: list[tuple[D
         )
     root = min(labs, key=lambda root: (len(root["c_fullname"]), root["c_fullname"]))
     top = root | {"c_dimcode": root["c_fullname"], "c_facttablecolumn": None}
-    return _table_of(root), _term(top, "", None, "Further LOINC terms (omop-gram)", first)
+    return _table_name(root["c_table_name"]), _term(top, "", None, "Further LOINC terms (omop-gram)", first)
 
 
 def _term_in_its_unit(folder: Row, decision: Decision, sites_term: Row) -> Row:

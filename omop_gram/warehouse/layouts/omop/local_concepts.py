@@ -24,7 +24,7 @@ def recogniser(ledger: Ledger) -> Callable[[int, str], bool]:
         keys[local_id].append(key)
 
     def is_ours(local_id: int, code: str) -> bool:
-        return any(code in _possible_codes(key, local_id) for key in keys.get(local_id, ()))
+        return any(code == key.code or code in _possible_codes(key, local_id) for key in keys.get(local_id, ()))
 
     return is_ours
 
