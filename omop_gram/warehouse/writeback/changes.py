@@ -30,6 +30,16 @@ class Change:
         return bool(self.added or self.updated or self.removed)
 
 
+class Found:
+    """A table's rows, parted into those that we wrote and all others."""
+
+    def __init__(self, rows: Iterable[Row], is_ours: Callable[[Row], bool]) -> None:
+        self.ours: list[Row] = []
+        self.theirs: list[Row] = []
+        for row in rows:
+            (self.ours if is_ours(row) else self.theirs).append(row)
+
+
 def find(warehouse: Warehouse, table: str, template: str, /, **parameters: Any) -> list[Row]:
     """Runs a template that selects all the declared columns of `rows`."""
     found = warehouse.query(template, tables.schema(table), rows=warehouse.declared(table), **parameters)
@@ -37,19 +47,10 @@ def find(warehouse: Warehouse, table: str, template: str, /, **parameters: Any) 
     return [dict(zip(names, row, strict=True)) for row in tuples(found)]
 
 
-def difference(
-    warehouse: Warehouse,
-    table: str,
-    key: Sequence[str],
-    *,
-    found: list[Row],
-    wanted: Iterable[Row],
-    is_ours: Callable[[Row], bool],
-) -> Change:
+def difference(warehouse: Warehouse, table: str, key: Sequence[str], wanted: Iterable[Row], found: Found) -> Change:
     """A wanted row that someone else has already written is left to them. So is a column that the table lacks."""
     key_of = itemgetter(*key)
-    ours = {key_of(row): row for row in found if is_ours(row)}
-    theirs = {key_of(row) for row in found if not is_ours(row)}
+    ours, theirs = {key_of(row): row for row in found.ours}, set(map(key_of, found.theirs))
     absent = set(tables.columns(table)) - warehouse.columns(table).keys()
     change = Change(table, key)
     for identity, row in {key_of(row): row for row in wanted}.items():

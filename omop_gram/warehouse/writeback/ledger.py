@@ -5,6 +5,7 @@ Rows are only ever added. An undo is a step that names an earlier one, whose dec
 
 import json
 import logging
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
@@ -154,6 +155,18 @@ class Ledger:
     def approvals(self) -> list[Decision]:
         """All that were ever made."""
         return [decision for decision in self.decisions if decision.verdict == "approved"]
+
+    @cached_property
+    def target_ids(self) -> set[int]:
+        return {decision.target.concept_id for decision in self.approvals}
+
+    @cached_property
+    def links(self) -> set[tuple[int, int]]:
+        """Each local id with each target id that it was ever mapped to."""
+        ids = defaultdict(list)
+        for key, local_id in self.local_ids:
+            ids[key].append(local_id)
+        return {(local_id, it.target.concept_id) for it in self.approvals for local_id in ids[it.key]}
 
     @property
     def in_force(self) -> list[Decision]:

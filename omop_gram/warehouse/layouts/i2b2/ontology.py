@@ -17,7 +17,7 @@ from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.layouts.i2b2.value_metadata import NULL, are_on_its_scale, units_of, value_metadata
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.terminology import LOINC_TERM, VALUES_A_QUERY
-from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
+from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Found, Row, difference, find
 from omop_gram.warehouse.writeback.ledger import Ledger
 
 log = logging.getLogger(__name__)
@@ -256,9 +256,7 @@ def _difference(
     marked = [row for row in found if row["sourcesystem_cd"] in MARKS]
     others = [row[path] for row in marked if row[code] and row[code] not in codes and not _loinc(row[code])]
     theirs = {it for other in others for it in (other, _parent(other), _parent(_parent(other)))}
-    return difference(
-        warehouse, table, [path], found=marked, wanted=wanted, is_ours=lambda row: row[path] not in theirs
-    )
+    return difference(warehouse, table, [path], wanted, Found(marked, lambda row: row[path] not in theirs))
 
 
 def _leaves_and_folders(

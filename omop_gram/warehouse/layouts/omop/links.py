@@ -1,14 +1,12 @@
 """The link from a local code to its target, of which OMOP keeps two forms: relationships and source_to_concept_map."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Collection, Iterator
 from datetime import date
 from typing import NamedTuple
 
 from omop_gram.labs.review.decisions import Key, Standing
 from omop_gram.warehouse.writeback.changes import Row
-from omop_gram.warehouse.writeback.ledger import Ledger
 from omop_gram.warehouse.writeback.targets import Concept, TargetConcepts
 
 log = logging.getLogger(__name__)
@@ -35,13 +33,6 @@ def links_of(standing: Standing, concepts: dict[Key, Row], vocabulary: TargetCon
                 yield Link(key, concepts[key], concept, ended)
     for key, decision in standing.approved.items():
         yield Link(key, concepts[key], vocabulary.by_id[decision.target.concept_id], VALID)
-
-
-def links_ever_written(ledger: Ledger) -> set[tuple[int, int]]:
-    ids = defaultdict(list)
-    for key, local_id in ledger.local_ids:
-        ids[key].append(local_id)
-    return {(local_id, it.target.concept_id) for it in ledger.approvals for local_id in ids[it.key]}
 
 
 def is_valid(row: Row) -> bool:

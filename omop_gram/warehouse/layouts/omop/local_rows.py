@@ -3,25 +3,16 @@
 import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import filterfalse
 
 from omop_gram.errors import InputError
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_usage import Usage
 from omop_gram.warehouse.layouts.omop import local_concepts
-from omop_gram.warehouse.layouts.omop.links import (
-    OUR_START,
-    VALID,
-    Link,
-    is_valid,
-    links_ever_written,
-    links_of,
-    warn_of_rivals,
-)
+from omop_gram.warehouse.layouts.omop.links import OUR_START, VALID, Link, is_valid, links_of, warn_of_rivals
 from omop_gram.warehouse.layouts.omop.site_concepts import SiteConcepts, vocabularies_of
 from omop_gram.warehouse.layouts.omop.source_map import SOURCE_MAP, source_map_change
 from omop_gram.warehouse.terminology import LOCAL_IDS
-from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
+from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Found, Row, difference, find
 from omop_gram.warehouse.writeback.ledger import Ledger
 from omop_gram.warehouse.writeback.targets import TargetConcepts
 
@@ -65,8 +56,6 @@ class LocalRows:
         # Of the keys that have a concept of ours.
         self.ids = {key: local_id for key, local_id in self.ledger.ids.items() if key not in self._site.hosts}
         self._theirs = local_concepts.theirs_among(self._concepts, self.ledger)
-        self._written = links_ever_written(self.ledger)
-        self._targets = {decision.target.concept_id for decision in ledger.approvals}
 
     def changes(self, vocabulary: TargetConcepts, ids_in_use: set[int]) -> list[Change]:
         """In the order that foreign keys let rows be added. `ids_in_use` are those that results will point to."""
@@ -79,30 +68,20 @@ class LocalRows:
         of_other_ledgers = [row for row in self._theirs.values() if row["vocabulary_id"] == OUR_NAME]
         _refuse_doubles(of_other_ledgers, wanted)
         wanted += self._kept(wanted, ids_in_use)
-        of_concepts = difference(
-            self._warehouse,
-            "concept",
-            ["concept_id"],
-            found=self._concepts,
-            wanted=wanted,
-            is_ours=lambda row: row["concept_id"] not in self._theirs,
-        )
-        _refuse_orphans(filterfalse(self._is_our_relationship, self._relationships), of_concepts.removed)
+        concepts = Found(self._concepts, lambda row: row["concept_id"] not in self._theirs)
+        of_concepts = difference(self._warehouse, "concept", ["concept_id"], wanted, concepts)
+        relationships = Found(self._relationships, self._is_our_relationship)
+        _refuse_orphans(relationships.theirs, of_concepts.removed)
         links = [placed for link in links_of(standing, named, vocabulary) for placed in self._placed(link)]
-        found = [of_concepts, self._of_relationships(links)]
+        found = [of_concepts, self._of_relationships(links, relationships)]
         if self._warehouse.has(SOURCE_MAP):
             found.append(source_map_change(self._warehouse, self.ledger, self._usage, self._source_map, links))
         if self._warehouse.has("vocabulary"):
-            where = {"vocabulary_id": OUR_NAME}
-            of_vocabulary = difference(
-                self._warehouse,
-                "vocabulary",
-                ["vocabulary_id"],
-                found=find(self._warehouse, "vocabulary", "common/writeback/rows_where", where=where),
-                wanted=[VOCABULARY_ROW] if standing.last_approved or wanted else [],
-                is_ours=lambda row: bool(ids) and not of_other_ledgers and VOCABULARY_ROW.items() <= row.items(),
-            )
-            found.insert(0, of_vocabulary)
+            is_alone = bool(ids) and not of_other_ledgers
+            rows = find(self._warehouse, "vocabulary", "common/writeback/rows_where", where={"vocabulary_id": OUR_NAME})
+            entries = Found(rows, lambda row: is_alone and VOCABULARY_ROW.items() <= row.items())
+            entry = [VOCABULARY_ROW] if standing.last_approved or wanted else []
+            found.insert(0, difference(self._warehouse, "vocabulary", ["vocabulary_id"], entry, entries))
         return found
 
     def _between(self, lowest: int, highest: int, table: str, *id_columns: str) -> list[Row]:
@@ -113,10 +92,8 @@ class LocalRows:
     def _kept(self, wanted: list[Row], ids_in_use: set[int]) -> list[Row]:
         """Our concepts that no mapping needs but results point to. They give up their code to one that is needed."""
         needed = ids_in_use - self._theirs.keys() - {row["concept_id"] for row in wanted}
-        kept, codes = (
-            [row for row in self._concepts if row["concept_id"] in needed],
-            {row["concept_code"] for row in wanted},
-        )
+        kept = [row for row in self._concepts if row["concept_id"] in needed]
+        codes = {row["concept_code"] for row in wanted}
         if kept:
             log.warning(
                 "%d local concept(s) stay without a mapping, such as %d, since measurements point to them that no "
@@ -141,19 +118,20 @@ class LocalRows:
             for host in self._site.hosts[link.key]
         ]
 
-    def _is_ours_on_the_sites(self, row: Row, source_id: int, target_id: int) -> bool:
-        return row["valid_start_date"] == OUR_START and source_id in self._site.ids and target_id in self._targets
-
     def _is_our_relationship(self, row: Row) -> bool:
-        ends = row["concept_id_1"], row["concept_id_2"]
-        if not (pair := {"Maps to": ends, "Mapped from": ends[::-1]}.get(row["relationship_id"])):
+        local, target = row["concept_id_1"], row["concept_id_2"]
+        if row["relationship_id"] == "Mapped from":
+            local, target = target, local
+        elif row["relationship_id"] != "Maps to":
             return False
-        return (pair in self._written and pair[0] not in self._theirs) or self._is_ours_on_the_sites(row, *pair)
+        if (local, target) in self.ledger.links and local not in self._theirs:
+            return True
+        return row["valid_start_date"] == OUR_START and local in self._site.ids and target in self.ledger.target_ids
 
-    def _of_relationships(self, links: list[Link]) -> Change:
+    def _of_relationships(self, links: list[Link], found: Found) -> Change:
         theirs = defaultdict(set)
-        for row in self._relationships:
-            if row["relationship_id"] == "Maps to" and is_valid(row) and not self._is_our_relationship(row):
+        for row in found.theirs:
+            if row["relationship_id"] == "Maps to" and is_valid(row):
                 theirs[row["concept_id_1"]].add(row["concept_id_2"])
         wanted, rivals = [], {}
         for link in links:
@@ -163,14 +141,8 @@ class LocalRows:
             elif is_valid(link.validity) and link.target.concept_id not in targets:
                 rivals[link.key] = min(targets)
         warn_of_rivals("concept_relationship", rivals.items(), left_out=True)
-        return difference(
-            self._warehouse,
-            "concept_relationship",
-            [*_ENDS, "relationship_id"],
-            found=self._relationships,
-            wanted=_relationships(wanted),
-            is_ours=self._is_our_relationship,
-        )
+        key = [*_ENDS, "relationship_id"]
+        return difference(self._warehouse, "concept_relationship", key, _relationships(wanted), found)
 
 
 def _concept(concept_id: int, code: str, name: str) -> Row:

@@ -24,11 +24,8 @@ class SiteConcepts:
         our_ids = {local_id for _, local_id in ledger.local_ids}
         ids = {"lowest": LOCAL_IDS[0], "highest": LOCAL_IDS[-1]}
         vocabularies = sorted(vocabularies_of(ledger) - {OUR_NAME})
-        found = (
-            find(warehouse, "concept", "omop/writeback/site_concepts", vocabularies=vocabularies, **ids)
-            if vocabularies
-            else []
-        )
+        template = "omop/writeback/site_concepts"
+        found = find(warehouse, "concept", template, vocabularies=vocabularies, **ids) if vocabularies else []
         by_id = {row["concept_id"]: row for row in found if row["concept_id"] not in our_ids}
         by_code: dict[SiteCode, list[Row]] = defaultdict(list)
         for row in by_id.values():

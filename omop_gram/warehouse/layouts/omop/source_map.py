@@ -2,21 +2,20 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import filterfalse
 
 from omop_gram.labs.review.decisions import Key
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_usage import Usage
-from omop_gram.warehouse.layouts.omop.links import OUR_START, Link, is_valid, links_ever_written, warn_of_rivals
+from omop_gram.warehouse.layouts.omop.links import OUR_START, Link, is_valid, warn_of_rivals
 from omop_gram.warehouse.layouts.omop.local_concepts import recogniser
-from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference
+from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Found, Row, difference
 from omop_gram.warehouse.writeback.ledger import Ledger
 
 SOURCE_MAP = "source_to_concept_map"
 
 
 def source_map_change(warehouse: Warehouse, ledger: Ledger, usage: Usage, rows: list[Row], links: list[Link]) -> Change:
-    written, targets = links_ever_written(ledger), {decision.target.concept_id for decision in ledger.approvals}
+    written, targets = ledger.links, ledger.target_ids
     has_our_code, vocabularies = recogniser(ledger), {it.source_vocabulary_id for it in ledger.approvals}
 
     def is_ours(row: Row) -> bool:
@@ -27,7 +26,8 @@ def source_map_change(warehouse: Warehouse, ledger: Ledger, usage: Usage, rows: 
             return pair[1] in targets
         return pair in written and has_our_code(pair[0], row["source_code"])
 
-    of_site = _SiteSourceMap(filterfalse(is_ours, rows), usage)
+    found = Found(rows, is_ours)
+    of_site = _SiteSourceMap(found.theirs, usage)
     wanted = []
     rivals: dict[bool, dict[Key, int]] = {True: {}, False: {}}
     for link in links:
@@ -38,10 +38,10 @@ def source_map_change(warehouse: Warehouse, ledger: Ledger, usage: Usage, rows: 
             rivals[left_out][link.key] = min(others)
         if not left_out:
             wanted.append(row)
-    for left_out, found in rivals.items():
-        warn_of_rivals(SOURCE_MAP, found.items(), left_out=left_out)
+    for left_out, targets_of_theirs in rivals.items():
+        warn_of_rivals(SOURCE_MAP, targets_of_theirs.items(), left_out=left_out)
     key = ["source_vocabulary_id", "source_code", "source_concept_id", "target_concept_id"]
-    return difference(warehouse, SOURCE_MAP, key, found=rows, wanted=wanted, is_ours=is_ours)
+    return difference(warehouse, SOURCE_MAP, key, wanted, found)
 
 
 def _source_map_row(link: Link, vocabulary_id: str) -> Row:
