@@ -49,3 +49,27 @@ def test_links_lead_somewhere_and_the_readme_lists_every_page(path):
     targets = re.findall(r"\]\((?!http|#)([^)#]+)", path.read_text("utf-8"))
     assert [target for target in targets if not (path.parent / target).exists()] == []
     assert path == PAGES[0] or f"({path.relative_to(ROOT).as_posix()})" in PAGES[0].read_text("utf-8")
+
+
+def test_every_path_that_the_manual_names_exists():
+    named = {
+        name
+        for path in PAGES
+        for name in re.findall(r"`((?:omop_gram|sql|tests|benchmarks|docs|\.ci)/[^` ]*)`", path.read_text("utf-8"))
+    }
+    assert "omop_gram/labs/lexicon/units.csv" in named
+    assert sorted(name for name in named if not (ROOT / name).exists()) == []
+
+
+def test_the_architecture_page_names_every_top_folder():
+    folders = [f"`{path.parent.relative_to(ROOT).as_posix()}/`" for path in ROOT.glob("omop_gram/*/__init__.py")]
+    architecture = (ROOT / "docs/design/architecture.md").read_text("utf-8")
+    assert folders
+    assert [folder for folder in folders if folder not in architecture] == []
+
+
+@pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
+def test_links_to_a_section_find_its_heading(path):
+    for target, section in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", path.read_text("utf-8")):
+        headings = re.findall(r"^#+ (.+)", (path.parent / target if target else path).read_text("utf-8"), re.MULTILINE)
+        assert section in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
