@@ -2,6 +2,7 @@
 
 import csv
 import os
+import re
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -56,5 +57,9 @@ def _spark_sql(dsn, statement):
         session = SparkSession.getActiveSession().newSession()  # A new one has cached no table's files.
         return list(map(tuple, session.sql(translated(statement, "spark")).collect()))
     with closing(open_database(dsn)) as db:
+        # The adapter takes a name without a schema for a temporary table.
+        statement = re.sub(
+            r"^(DELETE FROM|UPDATE|INSERT INTO) (?=\w+( |$))", rf'\1 "{db.default_schema[-1]}".', statement
+        )
         db.execute(Sql(statement))
     return []
