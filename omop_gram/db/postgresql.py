@@ -138,7 +138,7 @@ class PostgreSQL(Database):
         if isinstance(error, psycopg.DataError):
             cause = f"a value does not fit its column's type ({type(error).__name__})"
         message = f"{self.location}: {cause}"
-        if state in ("42501", "25006") or (not state and any(words in cause for words in _REFUSED_AT_LOGIN)):
+        if state in ("42501", "25006", "2BP01") or (not state and any(words in cause for words in _REFUSED_AT_LOGIN)):
             return InputError(message)
         if state.startswith(_LOST_OR_BUSY) or (not state and isinstance(error, psycopg.OperationalError)):
             return UnreachableError(message)
