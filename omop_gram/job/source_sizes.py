@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 import pandas as pd
 
@@ -96,14 +97,8 @@ def cohort_sizes(warehouse: Warehouse, cohort_ids: Iterable[int], table: str) ->
     stored = next((found for found in listed if found.name.lower() == name.lower()), None)
     names = listed[stored] if stored else {}
     column = next((column for column in names if column.lower() == "cohort_definition_id"), None)
-    return {
-        f"cohort {cohort_id} in {table}": warehouse.count(
-            "common/cohort_size", cohort=stored, column=column, id=cohort_id
-        )
-        if column
-        else 0
-        for cohort_id in cohort_ids
-    }
+    size = partial(warehouse.count, "common/cohort_size", cohort=stored, column=column)
+    return {f"cohort {number} in {table}": size(id=number) if column else 0 for number in cohort_ids}
 
 
 def _store(warehouse: Warehouse, sizes: Mapping[str, int]) -> None:
@@ -136,6 +131,5 @@ def _implied_by_results(warehouse: Warehouse) -> dict[str, int]:
         # Without recorded periods, the stored ones may have been derived from the visits.
         if _measured(warehouse, "observation_period")["observation_period"]:
             sizes["observation_period"] = stored["n_periods"]
-    parts = warehouse.layout.sources
-    ours = {READABLE_DIAGNOSES, *(table for part in parts for table in tables_of(warehouse, part))}
+    ours = {READABLE_DIAGNOSES, *(table for part in warehouse.layout.sources for table in tables_of(warehouse, part))}
     return {source: size for source, size in sizes.items() if source.partition(".")[0] in ours}

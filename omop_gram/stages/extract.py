@@ -74,11 +74,6 @@ def extract(warehouse: Warehouse, *, only: Part | None = None, dictionary: str |
         if "visits" in parts:
             extraction.extract_visits(warehouse, force=True)
     written = [table for part in parts for table in extraction.OUTPUTS[part]]
-    counts = results.read(ROW_COUNT, part=parts)
-    return Extracted(
-        {table.name: results.db.count("common/row_count", table=results.name(table)) for table in written},
-        counts.sort_values(
-            ["part", "kept", "n_rows", "reason"], ascending=[True, False, False, True], ignore_index=True
-        ),
-        results,
-    )
+    sizes = {table.name: results.db.count("common/row_count", table=results.name(table)) for table in written}
+    counts, order = results.read(ROW_COUNT, part=parts), ["part", "kept", "n_rows", "reason"]
+    return Extracted(sizes, counts.sort_values(order, ascending=[True, False, False, True], ignore_index=True), results)

@@ -26,9 +26,8 @@ def look_up(warehouse: Warehouse, template: str, schema: pa.Schema, values: Iter
         warehouse.query(template, schema, values=listed[start : start + VALUES_A_QUERY], **more)
         for start in range(0, len(listed), VALUES_A_QUERY)
     ]
-    return (
-        pa.concat_tables([schema.empty_table(), *parts]).sort_by([(n, "ascending") for n in schema.names]).to_pandas()
-    )
+    found = pa.concat_tables([schema.empty_table(), *parts])
+    return found.sort_by([(name, "ascending") for name in schema.names]).to_pandas()
 
 
 def concepts(warehouse: Warehouse, ids: Iterable[int]) -> pd.DataFrame:

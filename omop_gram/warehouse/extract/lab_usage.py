@@ -8,6 +8,7 @@ from typing import NamedTuple
 from omop_gram.db import TableName
 from omop_gram.labs.review.decisions import Key
 from omop_gram.warehouse.connection import Warehouse
+from omop_gram.warehouse.results.declaration import tuples
 from omop_gram.warehouse.schemas import columns
 
 
@@ -41,8 +42,7 @@ class Usage:
         found = warehouse.query(
             template, schema, lookup=warehouse.layout.key_lookup(warehouse.declared), backfilled=backfilled
         )
-        rows = zip(*(column.to_pylist() for column in found.columns), strict=True)
-        return cls([Use(Key(*row[:3]), *row[3:]) for row in rows])
+        return cls([Use(Key(*row[:3]), *row[3:]) for row in tuples(found)])
 
     @cached_property
     def n_rows(self) -> Counter[Key]:

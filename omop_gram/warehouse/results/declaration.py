@@ -53,3 +53,9 @@ def as_frame(table: pa.Table) -> pd.DataFrame:
         if pa.types.is_integer(table[name].type) and table[name].null_count:
             frame[name] = table[name].to_pandas(types_mapper=lambda _: pd.Int64Dtype())
     return frame
+
+
+def tuples(table: pa.Table) -> list[tuple]:
+    """Several times as fast as `to_pylist`, above all for dates."""
+    values = [it.to_numpy().tolist() if pa.types.is_temporal(it.type) else it.to_pylist() for it in table.columns]
+    return list(zip(*values, strict=True))

@@ -110,14 +110,8 @@ class Results:
 
     def query(self, template: str, schema: pa.Schema, /, **parameters: Any) -> pa.Table:
         """Among the parameters, a results table stands for its rows in today's format. Give it an alias."""
-        tables = {key: self._readable(it) or self.name(it) for key, it in _tables_among(parameters).items()}
-        return self.db.query(template, schema, **parameters | tables)
-
-    def execute(self, template: str, /, **parameters: Any) -> None:
-        tables = _tables_among(parameters)
-        for table in tables.values():
-            self.create(table)
-        self.db.execute(template, **parameters | {key: self.name(table) for key, table in tables.items()})
+        ours = {k: self._readable(it) or self.name(it) for k, it in parameters.items() if isinstance(it, ResultTable)}
+        return self.db.query(template, schema, **parameters | ours)
 
     def migration(self, table: ResultTable) -> list[Sql]:
         """The statements that bring a stored table to today's format. They can be repeated if they were cut short."""
@@ -271,7 +265,3 @@ class Results:
 
     def _select(self, rows: TableName | Sql, table: ResultTable, /, **where: Any) -> pa.Table:
         return self.db.query("common/select_rows", table.schema, table=rows, columns=table.schema.names, where=where)
-
-
-def _tables_among(parameters: Mapping[str, Any]) -> dict[str, ResultTable]:
-    return {key: value for key, value in parameters.items() if isinstance(value, ResultTable)}

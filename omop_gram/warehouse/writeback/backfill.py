@@ -51,14 +51,8 @@ class Backfill:
         return sum(move.use.n_rows for move in self.moves if move.changes_rows)
 
     def leaves(self, usage: Usage) -> Usage:
-        moves = {move.use: move for move in self.moves}
-        return Usage(
-            [
-                use._replace(concept_id=move.concept_id, source_concept_id=move.source_concept_id) if move else use
-                for use in usage.uses
-                for move in [moves.get(use)]
-            ]
-        )
+        moved = {use: use._replace(concept_id=new, source_concept_id=source) for use, new, source, _ in self.moves}
+        return Usage([moved.get(use, use) for use in usage.uses])
 
     def __bool__(self) -> bool:
         return bool(self.moves or self.undone)

@@ -7,7 +7,7 @@ from typing import Any
 
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.writeback.ledger import tuples
+from omop_gram.warehouse.results.declaration import tuples
 
 OUR_NAME = "omop-gram"  # Marks our rows: as vocabulary_id in OMOP, and as sourcesystem_cd in i2b2.
 

@@ -19,7 +19,7 @@ from omop_gram.labs.review.decisions import AUTHOR, KEY_VERSION, ON_HOLD, Decisi
 from omop_gram.labs.review.pooling import Rereading
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_usage import Usage, Use
-from omop_gram.warehouse.results.declaration import ResultTable
+from omop_gram.warehouse.results.declaration import ResultTable, tuples
 from omop_gram.warehouse.results.run_record import now
 from omop_gram.warehouse.results.store import Results
 from omop_gram.warehouse.results.tables.mapping import LOCAL_CONCEPT, MAPPING_DECISION, MAPPING_STEP, SITE_CONCEPT
@@ -194,12 +194,6 @@ def decisions(warehouse: Warehouse) -> pd.DataFrame:
     rows = [(*it.key, it.target.loinc, it.target.concept_id, it.verdict) for it in holding]
     types = {"source": "str", "code": "str", "unit": object, "loinc": "str", "concept_id": "int64", "decision": "str"}
     return pd.DataFrame(rows, columns=list(types), dtype=object).astype(types)
-
-
-def tuples(table: pa.Table) -> list[tuple]:
-    """Several times as fast as `to_pylist`, above all for dates."""
-    values = [it.to_numpy().tolist() if pa.types.is_temporal(it.type) else it.to_pylist() for it in table.columns]
-    return list(zip(*values, strict=True))
 
 
 def _filed(decisions: list[Decision], standing: Standing, chosen: str | None) -> list[Decision]:

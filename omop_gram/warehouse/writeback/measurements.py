@@ -14,8 +14,8 @@ from omop_gram.errors import InputError
 from omop_gram.labs.review.decisions import Key, Standing
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
+from omop_gram.warehouse.results.declaration import tuples
 from omop_gram.warehouse.results.tables.mapping import LAB_MAPPING, VIEW_RECORD
-from omop_gram.warehouse.writeback.ledger import tuples
 from omop_gram.warehouse.writeback.writer import Writer, portable
 
 VIEW = "mapped_measurement"

@@ -12,8 +12,8 @@ from omop_gram.labs.review.decisions import Decision, Key, Standing, Target
 from omop_gram.labs.review.verdicts import RowError
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
+from omop_gram.warehouse.results.declaration import tuples
 from omop_gram.warehouse.writeback.changes import find
-from omop_gram.warehouse.writeback.ledger import tuples
 
 # Only 'Maps to' says that two concepts mean the same. The others are for a person to judge.
 SUCCESSIONS = ["Maps to", "Concept replaced by", "Concept same_as to", "Concept poss_eq to"]
@@ -106,9 +106,8 @@ class TargetConcepts:
                 verdict="approved", target=concept.target, target_name=concept.concept_name, evidence=evidence
             )
         fault = concept.fault if concept else "is no longer in the vocabulary"
-        return (
-            None if decision.verdict == "review" else decision._replace(verdict="review", evidence=f"{target} {fault}.")
-        )
+        held = decision._replace(verdict="review", evidence=f"{target} {fault}.")
+        return None if decision.verdict == "review" else held
 
     def suggestions(self, target: Target) -> list[Concept]:
         concept = self._present(target)

@@ -10,10 +10,9 @@ from omop_gram.db import Database, Sql, TableName
 from omop_gram.errors import InputError
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.results.declaration import ResultTable
+from omop_gram.warehouse.results.declaration import ResultTable, tuples
 from omop_gram.warehouse.results.tables.runs import TABLE_FORMAT
 from omop_gram.warehouse.writeback.changes import Change, Row
-from omop_gram.warehouse.writeback.ledger import tuples
 
 
 def portable(db: Database, table: TableName) -> TableName:
