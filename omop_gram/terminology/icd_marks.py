@@ -17,6 +17,8 @@ _LETTERS = re.compile(r"[VAGZD]?[LRB]?|[LRB][VAGZ]")
 _LETTERED = re.compile(r"(?P<code>[A-Z]\d\d(\.?\d\d?)?)\.?(?P<filler>X?)(?P<letters>[A-Z]{0,2})", re.ASCII)
 # ICD-10-CM keeps adding codes such as G35.D and C83.3A, which the packaged list may lack.
 _NEWER_CODE = re.compile(r"[A-Z]\d\d\.?[ABDZ]|C8\d\.?\dA")
+_DANISH_PREFIX = re.compile(r"D(?=[A-Z]\d\d)", re.ASCII)  # DI509 is I50.9.
+_DANISH = re.compile(r"D(?P<category>[A-TZ]\d\d)\.?\w{0,4}", re.ASCII)  # Local codes such as DX001 do not count.
 
 
 class Marked(NamedTuple):
@@ -24,13 +26,13 @@ class Marked(NamedTuple):
     certainty: str = ""
 
 
-def unmarked(text: str, *, german: bool = False) -> list[Marked]:
+def unmarked(text: str, *, german: bool = False, danish: bool = False) -> list[Marked]:
     """The codes in a text, or the text itself if it is anything else. A pair's last certainty letter is for both.
 
     Other countries also end codes with letters, so one that touches its code gives the certainty only if `german`.
     """
     found: list[Marked] = []
-    for word in _words(text):
+    for word in (it[1:] if danish and _DANISH_PREFIX.match(it) else it for it in _words(text)):
         if found and _LETTERS.fullmatch(word):
             found[-1] = Marked(found[-1].code, _certainty(word) or found[-1].certainty)
         elif icd.read(icd.ICD10, word) or _LETTERED.fullmatch(word):
@@ -50,6 +52,12 @@ def ends_in_certainty(texts: Iterable[str]) -> bool:
         for letter in parts["letters"]
     )
     return endings["G"] + endings["V"] > sum(count for letter, count in endings.items() if letter not in "VAGZDLRB")
+
+
+def are_danish(texts: Iterable[str]) -> bool:
+    """Whether most of a warehouse's codes start with Denmark's D. A few that do may be local ones, such as DM10."""
+    found = [_DANISH.fullmatch(word) for text in set(texts) for word in _words(text)[:1]]
+    return sum(bool(it and icd.is_listed(icd.ICD10, it["category"])) for it in found) > len(found) / 2
 
 
 def _words(text: str) -> list[str]:

@@ -25,17 +25,17 @@ _DENIALS = {4188540, 4132135, 9189, 9190}  # No, Absent, Negative, Not detected
 
 # Words that are in no disease's own name. The first reason that matches holds.
 _IN_A_NAME = {
-    RULED_OUT: r"no (family )?history|ruled ?out|refuted|excluded|known absent|ausgeschlossen|ausschluss|uitgesloten"
-    r"|descartad[oa]",
+    RULED_OUT: r"no (family )?history|ruled ?out|refuted|excluded|known absent|ausgeschlossen|ausschluss\w*"
+    r"|uitgesloten|descartad[oa]",
     FAMILY: r"fam(ily|ilial)? ?(hist(ory)?|hx)|fhx|^fh(?= )|[mp]aternal history|familien?anamnese"
     r"|ant[ée]c[ée]dent(s|es)? familia(l|ux|r|res)",
     SUSPECTED: r"suspected|suspicion|rule ?out|^r o|^possible|^probable|verdacht\w*|^v a|sospecha",
 }
 # A status or a qualifier describes no disease, so more words count there.
 _IN_A_STATUS = {
-    MISTAKEN: r"in ?error|erroneous",
+    MISTAKEN: r"in ?error|erroneous|deleted|cancell?ed|voided|storniert",
     RULED_OUT: r"negated|^negative$|^absent$|^not present$|exclusion|exclu",
-    FAMILY: r"fh|family$|family member|relative|mother|father|parent|sibling|brother|sister",
+    FAMILY: r"fh|family$|family member|relative|(grand)?(mother|father|parent)|sibling|brother|sister|aunt|uncle",
     SUSPECTED: r"suspect|susp|possible|probable|provisional|preliminary|tentative|differential|working|presumptive"
     r"|questionable|query|uncertain|(un|not )confirmed|r o|^ro$",
 }
@@ -58,7 +58,8 @@ def in_name(text: str) -> str | None:
 
 
 def in_status(text: str) -> str | None:
-    return _found(_STATUS_WORDS, text)
+    """A status may run its words together, as in ProvisionalDiagnosis."""
+    return _found(_STATUS_WORDS, text) or _found(_STATUS_WORDS, re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
 
 
 def _found(patterns: Mapping[str, re.Pattern[str]], text: str) -> str | None:

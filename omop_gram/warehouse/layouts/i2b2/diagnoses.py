@@ -1,5 +1,7 @@
 """Reads i2b2's concept codes as diagnosis codes, and finds the modifiers that speak against them."""
 
+from functools import partial
+
 import pandas as pd
 
 from omop_gram.terminology import icd, icd_marks
@@ -28,14 +30,15 @@ def read_terms(warehouse: Warehouse, terms: pd.DataFrame) -> list[list[TermReadi
     in_icd10 = {
         text: rest for text, (prefix, rest) in parts.items() if vocabularies.get(prefix.strip().upper()) == icd.ICD10
     }
-    german = icd_marks.ends_in_certainty(in_icd10.values())
+    german, danish = icd_marks.ends_in_certainty(in_icd10.values()), icd_marks.are_danish(in_icd10.values())
+    unmarked = partial(icd_marks.unmarked, german=german, danish=danish)
 
     def read(text: str) -> list[TermReading]:
         prefix, rest = parts[text]
         vocabulary = vocabularies.get(prefix.strip().upper())
         if vocabulary in icd.REVISIONS and icd.is_procedure(vocabulary, rest):
             return [TermReading(reason="a procedure")]
-        if text in in_icd10 and (readings := in_revision(icd.ICD10, icd_marks.unmarked(rest, german=german))):
+        if text in in_icd10 and (readings := in_revision(icd.ICD10, unmarked(rest))):
             return readings
         if code := paths.read_concept_cd(text, vocabularies):
             return [TermReading(*code)]

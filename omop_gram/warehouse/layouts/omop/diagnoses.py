@@ -38,7 +38,8 @@ def read_terms(warehouse: Warehouse, terms: pd.DataFrame) -> list[list[TermReadi
     procedures = _icd_among_procedures(terms.source_value[terms.source_table == "procedure_occurrence"])
     in_icd10gm = bool((found.vocabulary_id == "ICD10GM").any())
     german = in_icd10gm or icd_marks.ends_in_certainty(set(terms.source_value[is_condition].tolist()))
-    unmarked, in_name = cache(partial(icd_marks.unmarked, german=german)), cache(doubts.in_name)
+    danish = icd_marks.are_danish(terms.source_value[is_condition].tolist())
+    unmarked, in_name = cache(partial(icd_marks.unmarked, german=german, danish=danish)), cache(doubts.in_name)
 
     @cache
     def read(table: str, text: str, source_id: int, concept_id: int) -> list[TermReading]:
