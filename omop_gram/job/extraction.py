@@ -9,7 +9,7 @@ import pandas as pd
 from omop_gram.errors import InputError
 from omop_gram.job import source_sizes
 from omop_gram.progress import step
-from omop_gram.warehouse import Warehouse
+from omop_gram.warehouse import Results, ResultTable, Run, Warehouse
 from omop_gram.warehouse.extract.diagnoses import Diagnoses
 from omop_gram.warehouse.extract.lab_names import described, read_dictionary
 from omop_gram.warehouse.extract.lab_results import LabResults
@@ -112,7 +112,21 @@ def extract_visits(warehouse: Warehouse, *, force: bool) -> None:
             run.replace(PATIENT_PERIOD, visits.patient_period)
             run.replace(ROW_COUNT, visits.row_counts.assign(part="visits"), part="visits")
             freshness.record(run, "visits", fingerprint)
-            if not visits.row_counts.kept.any() and results.exists(CODE_ANCESTOR):
-                for table in (CODE_ANCESTOR, CODE_COVERAGE):
-                    run.replace(table, table.schema.empty_table())
-                freshness.record(run, "hierarchy", "of no diagnoses")
+            if not visits.row_counts.kept.any():
+                _empty(results, run, "hierarchy", CODE_ANCESTOR, CODE_COVERAGE)
+
+
+def forget_visits(warehouse: Warehouse) -> None:
+    """For when the tables that diagnoses were read from are gone for good."""
+    results = warehouse.results
+    with results.run("extract") as run:
+        run.replace(ROW_COUNT, ROW_COUNT.schema.empty_table(), part="visits")
+        _empty(results, run, "visits", *OUTPUTS["visits"])
+        _empty(results, run, "hierarchy", CODE_ANCESTOR, CODE_COVERAGE)
+
+
+def _empty(results: Results, run: Run, stage: str, *tables: ResultTable) -> None:
+    if results.exists(tables[0]):
+        for table in tables:
+            run.replace(table, table.schema.empty_table())
+        freshness.record(run, stage, "of no diagnoses")

@@ -8,7 +8,8 @@ from typing import Any, get_args
 import pandas as pd
 
 from omop_gram.errors import InputError
-from omop_gram.job.extraction import available_parts, ensure_visits
+from omop_gram.job import source_sizes
+from omop_gram.job.extraction import available_parts, ensure_visits, forget_visits
 from omop_gram.progress import step
 from omop_gram.terminology import icd
 from omop_gram.terminology.ccs import Ccs
@@ -85,6 +86,8 @@ def refresh_hierarchy(warehouse: Warehouse) -> None:
 def _has_diagnoses(warehouse: Warehouse) -> bool:
     """A warehouse may have the tables, and use them for lab results alone."""
     if "visits" not in available_parts(warehouse):
+        if any(guard.accepting for guard in source_sizes.guards(warehouse)):
+            forget_visits(warehouse)
         return False
     ensure_visits(warehouse)
     return bool(warehouse.results.db.count("common/row_count", table=warehouse.results.name(VISIT_CODE)))

@@ -72,18 +72,23 @@ def tables_of(warehouse: Warehouse, part: str) -> list[str]:
     return warehouse.layout.sources[part].split()
 
 
+def guards(warehouse: Warehouse) -> list[Guard]:
+    """Those of the run under way. A command run by hand has none."""
+    return warehouse.results.once("guards", list[Guard])
+
+
 def start_guarding(warehouse: Warehouse, *, accepting: bool) -> Guard:
     """For the rest of the run under way."""
     stored = dict(warehouse.results.read(SOURCE_SIZE).to_numpy().tolist())
     guard = Guard(warehouse, stored or _implied_by_results(warehouse), accepting)
-    warehouse.results.once("guards", list[Guard]).append(guard)
+    guards(warehouse).append(guard)
     return guard
 
 
 def before_extracting(warehouse: Warehouse, part: str, counted: Mapping[str, int] = {}) -> None:
     """Checks again, since a reload can begin in mid-job. A command run by hand is not held back."""
     results = warehouse.results
-    for guard in results.once("guards", list[Guard]):
+    for guard in guards(warehouse):
         guard.check([part], counted)
     if not results.exists(SOURCE_SIZE) and len(results.read(RUN, command="run", status="done")):
         # An earlier release ran the job, and the only record of its sources is about to be replaced.

@@ -138,6 +138,13 @@ def test_a_reload_that_begins_in_mid_job_is_noticed(cli, site, monkeypatch):
     assert published(site) == before
 
 
+def test_diagnoses_go_with_their_table_once_that_is_accepted(cli, site):
+    sql(site, "DROP TABLE condition_occurrence")
+    cli("run", "--stages", "extract", "--accept-shrinkage")
+    assert [count(site, table) for table in ("visit_code", "code_ancestor", "lab_aggregate")] == [0, 0, 1]
+    assert sql(site, "SELECT DISTINCT part FROM omop_gram.row_count") == [("labs",)]
+
+
 def test_a_shrunken_outcome_cohort_stops_the_run(cli, site):
     entries = [
         {"cohort_definition_id": 2, "subject_id": person, "cohort_start_date": "2020-01-01"} for person in PEOPLE

@@ -158,6 +158,16 @@ def test_a_backfill_fills_only_unmapped_rows_and_is_undone_alone(site):
     assert site.sql("SELECT * FROM omop_gram.mapping_backfilled_row") == []
 
 
+def test_a_backfill_says_beforehand_which_concepts_it_would_replace(duckdb_site, caplog):
+    duckdb_site.apply(row("K", POTASSIUM))
+    duckdb_site.call("backfill", dry_run=True)
+    assert "replaces" not in caplog.text
+
+    duckdb_site.sql("UPDATE measurement SET measurement_concept_id = 2000000777 WHERE measurement_id = 1")
+    duckdb_site.call("backfill", dry_run=True)
+    assert "replaces a concept that is no valid LOINC in 1 result(s), such as 2000000777 for 'K'" in caplog.text
+
+
 def test_backfilled_rows_follow_a_correction_unless_someone_has_changed_them(site):
     site.apply(row("K", SODIUM), backfill=True)
     site.sql(f"UPDATE measurement SET measurement_concept_id = {BLOOD_POTASSIUM} WHERE measurement_id = 2")

@@ -69,7 +69,8 @@ def apply_mappings(
     if obstacle := view_obstacle(warehouse):
         log.warning("There is no view %s, since %s. The table lab_mapping has the mappings.", VIEW, obstacle)
     if not review.decisions:
-        log.warning("%s has no APPROVED or FLAGGED row. Review it first, or pass --accept-confident.", file)
+        other_way = "" if accept_confident else ", or pass --accept-confident"
+        log.warning("%s has no APPROVED or FLAGGED row. Review it first%s.", file, other_way)
     return written.with_figures(
         file=dict(Counter(str(decision.verdict) for decision in decisions), undecided=review.skipped),
         **left_out,

@@ -1,5 +1,6 @@
 """The backfill: approved concepts written into `measurement`, with a record of what each row held before."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.writeback.ledger import Ledger
 from omop_gram.warehouse.writeback.measurements import stored_tables, view_obstacle
 from omop_gram.warehouse.writeback.writer import Writer, portable
+
+log = logging.getLogger(__name__)
 
 # The code, unit and concept ids are those that a row had stored before we filled it.
 _BACKFILLED_KEY = ["measurement_id", "code", "unit"]
@@ -108,6 +111,12 @@ def planned_backfill(
     moves = [it for it in map(move, usage.uses) if it.changes_rows or it.step != it.use.step]
     if (moves and not filling) or view_obstacle(warehouse):
         refuse_unsafe_backfill(warehouse)  # The table may have been built anew since, or be in the midst of that.
+    if replaced := [it.use for it in moves if filling and it.step == filling and it.use.concept_id and it.changes_rows]:
+        log.warning(
+            "The backfill replaces a concept that is no valid LOINC in %d result(s), such as %d for %s. "
+            "`map-labs undo` gives it back.",
+            *(sum(use.n_rows for use in replaced), replaced[0].concept_id, replaced[0].key),
+        )
     return Backfill(moves, sorted(before.backfills & undone))
 
 
