@@ -25,9 +25,9 @@ from benchmarks import DATA
 from benchmarks.baselines import name_matcher
 from benchmarks.fit_mapping import public_sets
 from benchmarks.scorer import Scorer, read
-from omop_gram.labs.codes import read_codes
+from omop_gram.labs.codes import lots, read_codes
 from omop_gram.labs.fitting.public_sets import SITES
-from omop_gram.labs.fitting.training import VALUES, Fitter, hidden, share_of
+from omop_gram.labs.fitting.training import VALUES, Fitter, hidden
 from omop_gram.labs.ranking.fitted import Fitted
 from omop_gram.labs.values import DECILES
 
@@ -97,15 +97,13 @@ class Bench:
         gap = (first.loinc_x == first.loinc_y) - first.probability.astype(float)
         miss = gap.groupby(first.probability.astype(float) // 0.2).sum().abs().sum() / len(first)
         # Development read lists of errors only for the other half.
-        unread = self.scorer.score(candidates, answers[answers.code.map(_is_odd)]) if not hide else None
+        unread = (
+            self.scorer.score(candidates, answers[(lots(answers.code) * 1000).round() % 2 == 1]) if not hide else None
+        )
         return self.scorer.score(candidates, answers) | {
             "calibration_error": round(miss, 3),
             "unread_half": unread,
         }
-
-
-def _is_odd(code: str) -> bool:
-    return round(share_of(pd.Series([code]))[0] * 1000) % 2 == 1
 
 
 def accuracy(bench: Bench, sets: list[str]) -> Case:

@@ -5,7 +5,7 @@ and LOINC's own table, whose spellings differ, fill in what the name leaves out.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -18,8 +18,9 @@ from omop_gram import files
 from omop_gram.errors import InputError
 from omop_gram.labs import lexicon
 from omop_gram.labs.text.reading import specimen_group, specimens_in
-from omop_gram.labs.units.spelling import Unit, suitability
+from omop_gram.labs.units.spelling import Unit
 
+SUITS, MAY_SUIT, UNKNOWN, CONTRADICTS = 2, 1, 0, -1  # How a unit goes with a property.
 AXES = ["component", "property", "system", "scale", "time"]
 SYNONYMS = pa.schema([("loinc", pa.string()), ("synonym", pa.string())])
 _TABLE_COLUMNS = {
@@ -37,20 +38,13 @@ _TABLE_SYNONYMS = ["SHORTNAME", "RELATEDNAMES2", "DisplayName", "CONSUMER_NAME"]
 _WITH_PROPERTY = re.compile(r"(?P<analyte>.+?) \[(?P<property>[^\]]+)\](?P<remark>.*?)(?: (?:in|of) (?P<system>.+))?")
 _WITHOUT_PROPERTY = re.compile(r"(?P<analyte>.+)(?P<property>)(?P<remark>) (?:in|of) (?P<system>[A-Z\d].*)")
 _GLOSS = re.compile(r"\s*[(=].*")  # Athena explains some parts, as in "Time (e.g. seconds)".
+# A ventilator's setting is filed beside the blood gases, so it contradicts no specimen.
+_UNSPECIFIED = "^(?:specimen|xxx|respiratory system|)$|^[{^]|unspecified|^ventilator|inhl gas|inhaled|oxygen delivery"
 _DURATION = re.compile(r"\d+ hours? ")
 # "Platelet [Entitic mean volume]" is another test than "Platelets [#/volume]", not another unit for it.
 _PART_OF_THE_NAME = {"distribution width", "velocity", "volume", "mass"}
-_NEED_NO_UNIT = [
-    "ratio",
-    "relative measure",
-    "pH",
-    "density",
-    "titer",
-    "number",
-    "presence",
-    "finding",
-    "decimal fraction",
-]
+QUALITATIVE = ["presence", "finding"]
+_NEED_NO_UNIT = [*QUALITATIVE, "ratio", "relative measure", "pH", "density", "titer", "number", "decimal fraction"]
 
 
 @dataclass(frozen=True)
@@ -99,15 +93,18 @@ def property_kinds() -> dict[str, list[str]]:
     return {row["property"]: lexicon.choices(row["kinds"]) for row in lexicon.rows("properties")}
 
 
-@cache
-def _properties() -> dict[str, str]:
-    rows = lexicon.rows("properties")
-    return {name.lower(): row["property"] for row in rows for name in lexicon.choices(row["names"])}
+def suitability(unit: Unit, of_property: str) -> int:
+    """An ambiguous spelling counts in the reading that suits best."""
+    if not unit.kind or not (kinds := property_kinds().get(of_property)):
+        return UNKNOWN
+    found = {reading.kind for reading in unit.readings}
+    return SUITS if kinds[0] in found else MAY_SUIT if found & set(kinds) else CONTRADICTS
 
 
 @cache
 def _property(name: str) -> str:
-    return _properties().get(_GLOSS.sub("", name).strip().lower(), "")
+    plain, rows = _GLOSS.sub("", name).strip().lower(), lexicon.rows("properties")
+    return next((row["property"] for row in rows if plain in lexicon.choices(row["names"].lower())), "")
 
 
 class Catalogue:
@@ -129,7 +126,7 @@ class Catalogue:
             example_units=texts.example_units,
             rank=pd.to_numeric(given.reindex(columns=["rank"])["rank"], errors="coerce").fillna(0),
         )
-        table["qualitative"] = table.property.isin(["presence", "finding"])
+        table["qualitative"] = table.property.isin(QUALITATIVE)
         self.dimensionless = table.property.isin(_NEED_NO_UNIT).to_numpy()
         self.synonyms = vocabulary.synonyms
         self._add_specimens()
@@ -138,15 +135,8 @@ class Catalogue:
             "system": ["system"],
             "concept": ["loinc"],
             "measurand": ["analyte", "group"],
-            "family": [
-                "analyte",
-                "component",
-                "property",
-                "given_property",
-                "site",
-                "duration",
-                "challenge",
-            ],  # Codes that differ only in method.
+            # Codes that differ only in method.
+            "family": ["analyte", "component", "property", "given_property", "site", "duration", "challenge"],
         }
         self.ids = {name: table.groupby(key).ngroup().to_numpy() for name, key in keys.items()}
         self._numbers = pd.Index(table.loinc)
@@ -158,10 +148,10 @@ class Catalogue:
         """The number of each code, or -1."""
         return self._numbers.get_indexer(loincs)
 
-    def suitability(self, concepts: np.ndarray, units: Sequence[Unit]) -> np.ndarray:
-        """How each unit goes with the concept beside it."""
-        kinds = [property_kinds().get(name, []) for name in self.table.property.to_numpy()[concepts]]
-        return np.array(list(map(suitability, units, kinds, strict=True)), int)
+    def contradicted(self, concepts: np.ndarray, units: Iterable[Unit]) -> np.ndarray:
+        """Whether each unit speaks against the concept beside it."""
+        properties = self.table.property.to_numpy()[concepts]
+        return np.fromiter(map(suitability, units, properties, strict=True), int) == CONTRADICTS
 
     def values(self, axis: str) -> list[str]:
         """An axis's values, in the order of `ids[axis]`."""
@@ -171,15 +161,9 @@ class Catalogue:
         table = self.table
         systems = table.system.unique().tolist()
         found = dict(zip(systems, specimens_in(systems), strict=True))
-        table["specimen"] = table.system.map(found).replace("blood", "whole blood")
-        # A ventilator's setting is filed beside the blood gases, so it contradicts no specimen.
-        unspecified = table.system.isin(["", "specimen", "xxx"])
-        unspecified |= table.system.str.contains(
-            "^[{^]|unspecified|^ventilator|^respiratory system$|inhl gas|inhaled|oxygen delivery"
-        )
-        table["specimen"] = table.specimen.replace("", "other").mask(
-            unspecified & ~table.system.str.contains("urine"), "unspecified"
-        )
+        specimen = table.system.map(found).replace({"blood": "whole blood", "": "other"})
+        unspecified = table.system.str.contains(_UNSPECIFIED) & ~table.system.str.contains("urine")
+        table["specimen"] = specimen.mask(unspecified, "unspecified")
         table["unusual_system"] = table.system.str.contains(r"from|.\^|\+| and |unspecified duration")
         table["group"] = table.specimen.map(specimen_group)
         # Laboratories use the serum, plasma and whole blood codes of a test for one another.

@@ -1,6 +1,7 @@
 """What other sites see under each LOINC code: unit, deciles, normal range and frequency."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from omop_gram import files
 from omop_gram.errors import InputError
 from omop_gram.files.formats import Format
 from omop_gram.labs.catalogue import Catalogue
-from omop_gram.labs.units.spelling import CONTRADICTS, bridges, read_unit
+from omop_gram.labs.units.spelling import bridges, read_unit
 from omop_gram.labs.values import DECILES, Nearest, Samples, completed
 from omop_gram.ragged import Members, group_max
 
@@ -46,32 +47,26 @@ class Reference:
         rows = pd.concat(tables, ignore_index=True)
         rows = rows.assign(concept=catalogue.find(rows.loinc)).query("concept >= 0")
         # Another site may have taken the mass code for a molar test.
-        rows = rows[catalogue.suitability(rows.concept.to_numpy(), list(map(read_unit, rows.ucum))) != CONTRADICTS]
+        rows = rows[~catalogue.contradicted(rows.concept.to_numpy(), map(read_unit, rows.ucum))]
         self.concept, self.units = rows.concept.to_numpy(), [read_unit(ucum) for ucum in rows.ucum]
         self.frequency = group_max(self.concept, rows.frequency.fillna(0).clip(0, 1).to_numpy(float), len(catalogue))
         ranges = rows[["range_low", "range_high"]].to_numpy(float)
         given = Samples.of(completed(rows[DECILES].to_numpy(float)), ranges, self.units)
         analytes = catalogue.table.analyte.to_numpy()[self.concept[given.owner]]
-        versions = [
-            (n, dimension, factor)
-            for n, (analyte, own) in enumerate(zip(analytes, given.dimension, strict=True))
-            for dimension, factor in _conversions(analyte, own)
-        ]
-        origin, dimension, factor = (
-            (np.array(part) for part in zip(*versions, strict=True)) if versions else np.empty((3, 0), int)
-        )
-        self.is_converted = dimension.astype(object) != given.dimension[origin]
-        copies = given[origin]
-        self.samples = Samples(
-            self.concept[copies.owner], copies.deciles, dimension.astype(object), copies.scale * factor, copies.is_range
-        )
+        versions = list(map(_conversions, analytes, given.dimension, strict=True))
+        copies = given[np.arange(len(given)).repeat(np.fromiter(map(len, versions), int))]
+        dimension = np.array([name for each in versions for name in each], object)
+        scale = copies.scale * [factor for each in versions for factor in each.values()]
+        self.is_converted = dimension != copies.dimension
+        self.samples = replace(copies, owner=self.concept[copies.owner], dimension=dimension, scale=scale)
         self.nearest = Nearest(self.samples)
         self.of_measurand = Members(catalogue.ids["measurand"][self.samples.owner])
 
 
-def _conversions(analyte: str, dimension: str) -> list[tuple[str, float]]:
+def _conversions(analyte: str, dimension: str) -> dict[str, float]:
+    """The dimensions that the analyte's values can be given in, each with its factor."""
     amount, slash, rest = dimension.partition("/")
     per_mole = bridges(analyte)
     if amount not in per_mole:
-        return [(dimension, 1.0)]
-    return [(other + slash + rest, size / per_mole[amount]) for other, size in per_mole.items()]
+        return {dimension: 1.0}
+    return {other + slash + rest: size / per_mole[amount] for other, size in per_mole.items()}

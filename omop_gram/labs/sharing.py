@@ -56,13 +56,8 @@ def shareable(codes: pd.DataFrame) -> pd.DataFrame:
     volume = codes.n_results.fillna(0) + codes.n_text.fillna(0)
     codes = codes.assign(ucum=[_public(unit.ucum) for unit in units], frequency=frequencies(volume.to_numpy()).round(1))
     # Without knowing the unit, or which of two it is, another site would misread the figures.
-    unclear = np.array(
-        [
-            bool(unit.alternative) or bool(text.strip() and not unit.ucum)
-            for unit, text in zip(units, codes.unit, strict=True)
-        ],
-        bool,
-    )
+    unread = (codes.unit.str.strip() != "") & np.array([not unit.ucum for unit in units], bool)
+    unclear = unread | np.array([bool(unit.alternative) for unit in units], bool)
     codes.loc[unclear, FIGURES[1:]], codes.loc[unclear, "ucum"] = np.nan, ""
     rows = codes.sort_values("n_patients", ascending=False, kind="stable").drop_duplicates(["loinc", "ucum"])
     return rows[["loinc", "ucum"]].join(rounded(rows[FIGURES], 3)).sort_values(["loinc", "ucum"], ignore_index=True)

@@ -10,9 +10,8 @@ import pandas as pd
 
 from omop_gram.files import write_text
 from omop_gram.labs.review import usagi
+from omop_gram.labs.values import DECILES
 from omop_gram.privacy import FEWEST_PATIENTS
-
-DECILES = [f"p{percent}" for percent in range(10, 100, 10)]
 
 
 def write_review_page(codes: pd.DataFrame, candidates: pd.DataFrame, path: str | Path) -> None:

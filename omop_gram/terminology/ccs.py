@@ -54,13 +54,13 @@ _WITHOUT_EQUIVALENT = {
 }
 
 
-class Place(NamedTuple):
+class CcsPlace(NamedTuple):
     category: str
     node: str  # The category, or a finer level below it.
 
 
 class Placement(NamedTuple):
-    places: list[Place]
+    places: list[CcsPlace]
     how: str
 
 
@@ -69,8 +69,8 @@ class Ccs:
 
     def __init__(self, ahrq: pd.DataFrame) -> None:
         self.dag = Dag()
-        self._given: dict[str, dict[str, Place]] = {revision: {} for revision in icd.REVISIONS}
-        self._listed: dict[str, tuple[dict[str, Place], list[str]]] = {}
+        self._given: dict[str, dict[str, CcsPlace]] = {revision: {} for revision in icd.REVISIONS}
+        self._listed: dict[str, tuple[dict[str, CcsPlace], list[str]]] = {}
         self._names = {category: name for category, (name, _) in packaged.ccs_categories().items()}
         self._add_levels(ahrq)
         for category in self._names:
@@ -99,7 +99,7 @@ class Ccs:
         return None
 
     def _add_levels(self, ahrq: pd.DataFrame) -> None:
-        known: dict[tuple[str, str], Place] = {}
+        known: dict[tuple[str, str], CcsPlace] = {}
         for revision, code, category, name, levels, level_names in ahrq.astype(object).fillna("").to_numpy().tolist():
             category = category or _default(revision).get(code) or _category_in(level_names)
             if not category:
@@ -108,7 +108,7 @@ class Ccs:
             if (category, levels) not in known:
                 path = self._path(category, levels, level_names) if levels else []
                 self.dag.add_path(path)
-                known[category, levels] = Place(category, path[-1].id) if path else _whole(category)
+                known[category, levels] = CcsPlace(category, path[-1].id) if path else _whole(category)
             self._given[revision][code] = known[category, levels]
 
     def _path(self, category: str, levels: str, names: str) -> list[Node]:
@@ -124,7 +124,7 @@ class Ccs:
         return Node(_category_id(category), self._names[category], "ccs_category")
 
 
-def covering(places: Iterable[Place]) -> list[Place]:
+def covering(places: Iterable[CcsPlace]) -> list[CcsPlace]:
     """For each category among the places, the finest node that holds all of its own."""
     nodes = defaultdict(set)
     for place in places:
@@ -151,7 +151,7 @@ def _ccsr_peers(code: str) -> list[str]:
     return [peer for peer, group in groups.items() if group == groups[code]] if code in groups else []
 
 
-def _commonest(places: dict[str, Place], codes: Sequence[str]) -> str:
+def _commonest(places: dict[str, CcsPlace], codes: Sequence[str]) -> str:
     return Counter(places[code].category for code in codes).most_common(1)[0][0]
 
 
@@ -164,8 +164,8 @@ def _category_id(category: str) -> str:
     return f"CCS:{category}"
 
 
-def _whole(category: str) -> Place:
-    return Place(category, _category_id(category))
+def _whole(category: str) -> CcsPlace:
+    return CcsPlace(category, _category_id(category))
 
 
 def _level(level: str, name: str) -> Node:

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import pandas as pd
 
 from omop_gram.terminology import icd
-from omop_gram.terminology.ccs import Ccs, Place, covering
+from omop_gram.terminology.ccs import Ccs, CcsPlace, covering
 from omop_gram.terminology.dag import ROOT, Ancestors, Node
 from omop_gram.terminology.icd_tree import icd_ancestors
 
@@ -69,7 +69,7 @@ def _through(relatives: list[Relative], ccs: Ccs | None) -> tuple[Ancestors, str
     return (_rooted(own), OWN_ANCESTORS) if own else None
 
 
-def _agreed_places(codes: Iterable[Code], ccs: Ccs) -> list[Place]:
+def _agreed_places(codes: Iterable[Code], ccs: Ccs) -> list[CcsPlace]:
     """The categories that at least half as many of the codes have as the commonest one."""
     places = [place for code in codes if (placement := ccs.place(*code)) for place in placement.places]
     votes = Counter(place.category for place in places)

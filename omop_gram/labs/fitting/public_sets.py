@@ -16,7 +16,7 @@ from omop_gram.labs.ranking.fitted import popularity_of_rank
 from omop_gram.labs.ranking.knowledge import concept_popularity, index_names
 from omop_gram.labs.reference import FIGURES, rounded
 from omop_gram.labs.text.name_index import NameIndex
-from omop_gram.labs.units.spelling import CONTRADICTS, read_unit
+from omop_gram.labs.units.spelling import read_unit
 from omop_gram.labs.values import DECILES, between
 from omop_gram.privacy import FEWEST_PATIENTS
 
@@ -43,7 +43,7 @@ class PublicSets:
 
     def contradicted(self, loinc: pd.Series, units: pd.Series) -> np.ndarray:
         """Whether each unit speaks against the LOINC code beside it."""
-        return self.catalogue.suitability(self.catalogue.find(loinc), list(map(read_unit, units))) == CONTRADICTS
+        return self.catalogue.contradicted(self.catalogue.find(loinc), map(read_unit, units))
 
     def _read(self, name: str, **options: Any) -> pd.DataFrame:
         return pd.read_csv(self.folder / name, dtype=str, keep_default_na=False, **options)

@@ -1,6 +1,5 @@
 """Fits what lab mapping ships with, from the public sets."""
 
-import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache
@@ -8,7 +7,7 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from omop_gram.labs.codes import Site
+from omop_gram.labs.codes import Site, lots
 from omop_gram.labs.fitting.exercises import EXERCISES
 from omop_gram.labs.fitting.public_sets import SITES, PublicSets
 from omop_gram.labs.ranking import features
@@ -50,7 +49,7 @@ class Fitter:
         """Weights and reference figures that have seen the answers of these sites, and of no other real one."""
         examples = Lists.joined([lists for site in sites for lists in self._pair_lists(site)])
         pairs = Network.untrained(len(features.PAIRS), members=2, units=12)
-        pairs = pairs.trained(examples, steps=4000, rate=0.01, pull=3e-4, towards_self=False)
+        pairs = pairs.trained(examples, steps=4000, pull=3e-4, towards_self=False)
         parts: list[Lists] = []
         for site in sites:
             parts += self._ranking_lists(site, tuple(other for other in sites if other != site), pairs)
@@ -60,7 +59,7 @@ class Fitter:
         return Fitted(ranker, pairs, self._sets.reference(sites), self._sets.popularity)
 
     def _prepare_site(self, site: str, hide: tuple[str, ...], synonyms: bool) -> Site:
-        return Site(hidden(self._sets.labelled(site), hide), self._sets.names(synonyms).vocabulary)
+        return Site(hidden(self._sets.labelled(site), hide), self._sets.names(synonyms).whole_words)
 
     def _prepare_knowledge(self, sites: tuple[str, ...], synonyms: bool) -> Knowledge:
         return Knowledge(self._sets.names(synonyms), [self._sets.reference(sites)], self._sets.popularity)
@@ -82,7 +81,7 @@ class Fitter:
             synonyms = guise != "no synonyms"
             prepared, knowledge = self._site(site, tuple(hide), synonyms), self._knowledge(others, synonyms)
             answers = knowledge.catalogue.find(prepared.table.loinc)
-            given = np.where(share_of(prepared.table.code) < share_mapped, answers, -1)
+            given = np.where(lots(prepared.table.code) < share_mapped, answers, -1)
             evidence = Evidence(knowledge, prepared, Mapped(knowledge.catalogue, prepared, given, pairs))
             most = MOST_CODES * (4 if guise == "as it is" else 1)
             rows = np.sort(np.random.default_rng(turn).permutation(np.flatnonzero(answers >= 0))[:most])
@@ -100,8 +99,3 @@ def hidden(codes: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     if "name" in columns:
         codes = codes.assign(code=pd.factorize(codes.code)[0].astype(str))
     return codes.assign(**{name: "" if name in ("name", "specimen", "unit") else np.nan for name in columns})
-
-
-def share_of(texts: pd.Series) -> pd.Series:
-    """A fixed number from 0 to 1 for each text."""
-    return texts.map(lambda text: zlib.crc32(text.encode()) % 1000 / 1000)

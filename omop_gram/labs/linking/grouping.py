@@ -1,6 +1,6 @@
 """Groups the local codes that are the same test, and compares the pair models on the site's mapped codes."""
 
-import zlib
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,10 +9,11 @@ from scipy import sparse
 from scipy.special import expit, logit
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
+from omop_gram.labs.codes import lots
 from omop_gram.labs.linking import paper
 from omop_gram.labs.linking.blocking import named_blocks, pairs_in, unit_blocks
 from omop_gram.labs.ranking.ranker import Ranker
-from omop_gram.ragged import Members, pair_key, top
+from omop_gram.ragged import pair_key, top
 
 OURS = "omop-gram"
 SAME_TEST = 0.5
@@ -25,8 +26,7 @@ _BATCH = 100_000
 def name_lots(codes: pd.DataFrame) -> np.ndarray:
     """A fixed number from 0 to 1 for each test name, so that no code or name lies on both sides of a split."""
     names = codes.name.astype(object).fillna("").str.strip().str.lower()
-    names = names.where(names != "", codes.code).groupby([codes.source, codes.code]).transform("min")
-    return np.array([zlib.crc32(name.encode()) % 1000 / 1000 for name in names])
+    return lots(names.where(names != "", codes.code).groupby([codes.source, codes.code]).transform("min"))
 
 
 class Linker:
@@ -44,12 +44,10 @@ class Linker:
         likely = self._ranked[self._ranked.row.isin(rows) & (self._ranked.analyte_probability > 0.01)]
         likely = likely.assign(analyte=self._ids["analyte"][likely.concept]).drop_duplicates(["row", "analyte"])
         likely = likely.groupby("row").head(3)
-        blocks = unit_blocks(self.site, rows) + named_blocks(
-            self.site, likely.row.to_numpy(), likely.analyte.to_numpy()
-        )
+        blocks = named_blocks(self.site, likely.row.to_numpy(), likely.analyte.to_numpy())
         start = self._mapped.pairs.start
         named = rows[start[rows] >= 0]
-        return pairs_in(blocks + named_blocks(self.site, named, start[named]))
+        return pairs_in(blocks + unit_blocks(self.site, rows) + named_blocks(self.site, named, start[named]))
 
     def probabilities(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         parts = [np.empty(0)]
@@ -67,22 +65,15 @@ class Linker:
         """Each code joins the leader that it is likeliest to equal, so that groups do not chain. Mapped codes lead."""
         left, right = self.pairs(np.arange(len(self.site)))
         chance = self.probabilities(left, right)
-        linked = chance >= SAME_TEST
-        left, right, chance = (
-            np.r_[left[linked], right[linked]],
-            np.r_[right[linked], left[linked]],
-            np.tile(chance[linked], 2),
-        )
-        order = top(left, chance, len(left))
-        owner, at = Members(left[order]).of(np.arange(len(loinc)))
-        links = np.split(order[at], np.searchsorted(owner, np.arange(1, len(loinc))))
+        left, right, chance = np.r_[left, right], np.r_[right, left], np.tile(chance, 2)
+        linked, partners = np.flatnonzero(chance >= SAME_TEST), defaultdict(list)
+        for at in linked[top(left[linked], chance[linked], len(linked))]:  # Each row's likeliest comes first.
+            partners[left[at]].append((right[at], chance[at]))
         leads, leader, probability = loinc != "", np.arange(len(loinc)), np.ones(len(loinc))
         for row in np.argsort(-self.site.volume, kind="stable"):
             if not leads[row]:
-                to_leaders = links[row][leads[right[links[row]]]]
-                if len(to_leaders):
-                    leader[row], probability[row] = right[to_leaders[0]], chance[to_leaders[0]]
-                leads[row] = not len(to_leaders)
+                leader[row], probability[row] = next((link for link in partners[row] if leads[link[0]]), (row, 1))
+                leads[row] = leader[row] == row
         group = pd.factorize(np.where(loinc[leader] != "", loinc[leader], leader.astype(str)))[0] + 1
         return pd.DataFrame({"group": group, "group_loinc": loinc[leader], "probability": probability.round(3)})
 
@@ -94,12 +85,12 @@ class Comparison:
     blocking_recall: float  # Of the true test pairs whose units are commensurable or missing.
 
 
-def compare(linker: Linker, loinc: np.ndarray, lots: np.ndarray) -> Comparison | None:
+def compare(linker: Linker, loinc: np.ndarray, lot_of: np.ndarray) -> Comparison | None:
     """Scores pairs of held-out names, which the linker must not have learnt from. None if there are too few."""
     site = linker.site
     usable = np.flatnonzero((loinc != "") & ~np.isnan(site.deciles[:, 0]))
     usable = np.sort(usable[np.argsort(-site.volume[usable], kind="stable")[:MOST_COMPARED]])
-    lot, features = lots[usable], paper.PaperFeatures(site)
+    lot, features = lot_of[usable], paper.PaperFeatures(site)
     # Thresholds are tuned on training names that the paper's models have not yet seen.
     sides = {
         "test": lot < TEST_SHARE,
@@ -112,13 +103,11 @@ def compare(linker: Linker, loinc: np.ndarray, lots: np.ndarray) -> Comparison |
     if min(min(truth.sum(), (~truth).sum()) for truth in same.values()) < FEWEST_PAIRS:
         return None
     values = {side: features.of(*pair) for side, pair in pairs.items()}
+    splits = (("early", "tune"), ("train", "test"))
     scored = {
-        model: [
-            paper.scores(paper.fit(model, values[fit], same[fit]), values[use])
-            for fit, use in (("early", "tune"), ("train", "test"))
-        ]
+        model: [paper.scores(model, values[fit], same[fit], values[use]) for fit, use in splits]
         for model in paper.MODELS
-    } | {OURS: [linker.probabilities(*pairs[side]) for side in ("tune", "test")]}
+    } | {OURS: [linker.probabilities(*pairs[use]) for _, use in splits]}
     tested = usable[sides["test"]]
     left, right = pairs_in([tested[at] for at in pd.Series(tested).groupby(loinc[tested]).indices.values()])
     kept = same["test"].sum() / len(left)
@@ -140,7 +129,7 @@ def compare(linker: Linker, loinc: np.ndarray, lots: np.ndarray) -> Comparison |
         )
         precision, recall, _ = precision_recall_curve(same["test"], testing)
         curves.append(pd.DataFrame({"model": model, "recall": recall * kept, "precision": precision}))
-    dimension = np.array([unit.dimension for unit in site.units], object)[site.unit_id]
-    comparable = (dimension[left] == dimension[right]) | (dimension[left] == "") | (dimension[right] == "")
+    one, other = site.dimension[left], site.dimension[right]
+    comparable = (one == other) | (one == "") | (other == "")
     blocked = np.isin(pair_key(left, right), pair_key(*pairs["test"]))
     return Comparison(pd.DataFrame(rows), pd.concat(curves, ignore_index=True), float(blocked[comparable].mean()))

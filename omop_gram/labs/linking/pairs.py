@@ -20,17 +20,15 @@ MOST_EXAMPLES = 12_000  # Names are compared with no more codes than this, so th
 class Pairs:
     def __init__(self, site: Site) -> None:
         self.site = site
-        wordings = [reading.wordings or ((),) for reading in site.readings]
-        self.letters = _weighted(words.letter_grams(["".join(forms[0]) for forms in wordings]))
+        self.letters = _weighted(words.letter_grams([reading.letters for reading in site.readings]))
         self._whole = _weighted(words.letter_grams([name.lower() for name in site.names], 2))
         owner = np.repeat(np.arange(len(site)), [len(reading.english) for reading in site.readings])
         word, distinct = pd.factorize(np.array([word for reading in site.readings for word in reading.english], object))
         self.words = _weighted(incidence(owner, word, (len(site), len(distinct) + 1)))
-        self.start = pd.factorize(np.array(["".join(forms[0])[:3] or None for forms in wordings], object))[0]
+        self.start = pd.factorize(np.array([reading.letters[:3] or None for reading in site.readings], object))[0]
         self._numbers = pd.factorize(pd.Series(site.names, dtype=str).str.replace(r"\D", "", regex=True))[0]
         self._sample = np.full(len(site), -1)
         self._sample[site.samples.owner[::-1]] = np.arange(len(site.samples))[::-1]  # Results before normal ranges.
-        self._dimension = np.array([unit.dimension for unit in site.units], object)[site.unit_id]
 
     def measures(self, left: np.ndarray, right: np.ndarray) -> dict[str, np.ndarray]:
         """For each pair of the site's rows. The same for either order."""
@@ -48,7 +46,7 @@ class Pairs:
             & (site.group[left] + site.group[right] != "blood"),
             "a pair": np.ones(len(left)),
         }
-        for name, side in (("unit", self._dimension), ("specimen", site.specimen), ("group", site.group)):
+        for name, side in (("unit", site.dimension), ("specimen", site.specimen), ("group", site.group)):
             known, same = (side[left] != "") & (side[right] != ""), side[left] == side[right]
             measures |= {f"same {name}": known & same, f"other {name}": known & ~same}
         return measures | self._value_measures(left, right)
@@ -96,14 +94,13 @@ class Partners:
         self._samples = site.samples[np.flatnonzero(np.isin(site.samples.owner, among))]
         self._nearest = Nearest(self._samples)
         self._among, self._of_code = among, Members(site.code_id[among])
-        self._samples_of = Members(site.samples.owner)
 
     def of(self, rows: np.ndarray, *, own_code: bool) -> tuple[np.ndarray, np.ndarray]:
         """Positions in `rows`, and their partners. Without `own_code`, a code in another unit is no partner."""
         site = self._pairs.site
         alike = self._names[rows] @ self._example_names
         by_name, at = top_of_rows(alike.indptr, alike.data, BY_NAME)
-        owner, sample = self._samples_of.of(rows)
+        owner, sample = site.samples_of.of(rows)
         by_values, neighbour = self._nearest.to(site.samples[sample], BY_VALUES)
         by_code, sibling = self._of_code.of(site.code_id[rows])
         left = np.r_[by_name, owner[by_values], by_code]

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from omop_gram.labs.catalogue import CONTRADICTS, MAY_SUIT, SUITS
 from omop_gram.labs.codes import Site
 from omop_gram.labs.ranking import features
 from omop_gram.labs.ranking.knowledge import Knowledge, UnitFit
 from omop_gram.labs.ranking.mapped import Lessons, Mapped
 from omop_gram.labs.ranking.specimens import SpecimenFit
 from omop_gram.labs.text.names import NameMatches
-from omop_gram.labs.units.spelling import CONTRADICTS, MAY_SUIT, SUITS
 from omop_gram.labs.values import Likeness, aligned
-from omop_gram.ragged import Best, Members, group_max, pair_key, pick, split_key, top
+from omop_gram.ragged import Best, group_max, pair_key, pick, split_key, top
 
 SHORTLIST = 39  # With "none of these", a list has 40 items.
 RANKS = 5  # Shown for each code.
@@ -60,10 +60,10 @@ class Shortlists:
     partner: np.ndarray
     sample: np.ndarray
 
-    def padded(self, values: np.ndarray, fill: float) -> np.ndarray:
-        """code x item, where item 0 is "none of these"."""
-        table = np.full((len(self.rows), SHORTLIST + 1, *values.shape[1:]), fill, values.dtype)
-        table[self.code, self.place] = values
+    def concepts(self) -> np.ndarray:
+        """code x item. It is -1 for item 0, which is "none of these", and past the end of a list."""
+        table = np.full((len(self.rows), SHORTLIST + 1), -1)
+        table[self.code, self.place] = self.concept
         return table
 
     def features(self) -> np.ndarray:
@@ -86,8 +86,7 @@ class Evidence:
         self.knowledge, self.site, self.mapped = knowledge, site, mapped
         catalogue = knowledge.catalogue
         self.ids = catalogue.ids
-        self.units, self.specimens = UnitFit(knowledge, site.units), SpecimenFit(catalogue, site)
-        self._samples_of = Members(site.samples.owner)
+        self.units, self.specimens = UnitFit(knowledge, site.distinct_units), SpecimenFit(catalogue, site)
         table, common = catalogue.table, knowledge.commonness
         self._of_concept = {
             **knowledge.popularity,
@@ -111,11 +110,10 @@ class Evidence:
             + _PANEL * self._of_concept["panel"]
             + _QUALITATIVE * self._of_concept["qualitative"]
         )
-        kinds = np.array([unit.kind for unit in site.units], object)[site.unit_id]
-        self._has_unit = kinds != ""
+        self._has_unit = site.kind != ""
         # A missing unit says more at a site that gives most, and is likelier molar at one that prefers moles.
         self._unit_withheld = ~self._has_unit * self._has_unit.sum() / max(len(site), 1)
-        moles, grams = ((kinds == kind).sum() for kind in ("substance/volume", "mass/volume"))
+        moles, grams = ((site.kind == kind).sum() for kind in ("substance/volume", "mass/volume"))
         molar = (table.property == "molar concentration") * 1.0 - (table.property == "mass concentration")
         # From -1 to 1. Moles count twice, as molar sites still weigh their proteins; the 10 damps a small site.
         self._habitual = molar.to_numpy() * (2 * moles - grams) / (2 * moles + grams + 10)
@@ -128,7 +126,7 @@ class Evidence:
         """
         site = self.site
         names = NameMatches(self.knowledge.names, [site.readings[row] for row in rows])
-        lessons = self.mapped.lessons(rows, own_code=own_code)
+        lessons = Lessons(self.mapped, rows, own_code=own_code)
         code, concept = self._shortlist(rows, names, lessons, including)
         row = rows[code]
         named, term = names.measures(code, concept)
@@ -200,7 +198,7 @@ class Evidence:
         good |= np.bincount(code, good)[code] < RANKS
         code, concept, lead, score = code[good], concept[good], lead[good], score[good]
         link = Best(lessons.code, lessons.concept, lessons.probability).score(code, concept)
-        said = np.sum([_DETAIL_SAID * detail for detail in names.details(code, concept)], axis=0, dtype=float)
+        said = np.sum([_DETAIL_SAID * detail for detail in names.details(code, concept).values()], axis=0, dtype=float)
         score += said + _LINKED_CONCEPT * link**_FAINT
         best = top(lead, score, PER_ANALYTE)
         parts = [(code[best], concept[best], score[best])]
@@ -218,7 +216,7 @@ class Evidence:
     def _by_values(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Positions in `rows`, the concepts whose reference values lie near theirs, and how near."""
         reference = self.knowledge.reference
-        code, sample = self._samples_of.of(rows)
+        code, sample = self.site.samples_of.of(rows)
         at, neighbour = reference.nearest.to(self.site.samples[sample], BY_VALUES)
         ours, theirs = self.site.samples[sample[at]], reference.samples[neighbour]
         converted, comparable = aligned(ours, theirs)
@@ -227,29 +225,20 @@ class Evidence:
 
     def _signs(self, row: np.ndarray, concept: np.ndarray) -> Measures:
         """Words alone do not tell a drug from the sum of it and its metabolite, or a test from a ratio."""
-        ours, theirs = (
-            (self.site.is_sum[row], self.site.is_ratio[row]),
-            (self._is_sum[concept], self._is_ratio[concept]),
-        )
-        return {
-            "both sums": ours[0] & theirs[0],
-            "sum dropped": ours[0] & ~theirs[0],
-            "sum added": ~ours[0] & theirs[0],
-            "both ratios": ours[1] & theirs[1],
-        }
+        ours, theirs = self.site.is_sum[row], self._is_sum[concept]
+        sums = {"both sums": ours & theirs, "sum dropped": ours & ~theirs, "sum added": ~ours & theirs}
+        return sums | {"both ratios": self.site.is_ratio[row] & self._is_ratio[concept]}
 
     def _units(self, row: np.ndarray, concept: np.ndarray) -> Measures:
         unit = self.site.unit_id[row]
         fit = self.units.suitability(unit, concept)
         dimension, exact = (
-            usual.include(unit, concept) for usual in (self.units.usual_dimension, self.units.usual_unit)
+            self.units.usual_dimension.include(unit, concept),
+            self.units.usual_unit.include(unit, concept),
         )
-        has_unit = self._has_unit[row]
-        qualitative, unitless = (
-            self._of_concept["qualitative"][concept],
-            self.knowledge.catalogue.dimensionless[concept],
-        )
-        textual = self.site.textual[row]
+        has_unit, textual = self._has_unit[row], self.site.textual[row]
+        qualitative = self._of_concept["qualitative"][concept]
+        unitless = self.knowledge.catalogue.dimensionless[concept]
         return {
             "unit suits": (fit == SUITS) | (textual & qualitative),
             "unit may suit": fit == MAY_SUIT,
@@ -270,7 +259,7 @@ class Evidence:
         # Candidates that differ only in method share the work.
         _, first, back = np.unique(pair_key(row, ids["family"][concept]), return_index=True, return_inverse=True)
         row, concept = row[first], concept[first]
-        candidate, sample = self._samples_of.of(row)
+        candidate, sample = self.site.samples_of.of(row)
         slot, other = reference.of_measurand.of(ids["measurand"][concept[candidate]])
         candidate, ours, theirs = candidate[slot], self.site.samples[sample[slot]], reference.samples[other]
         converted, comparable = aligned(ours, theirs)
@@ -278,9 +267,8 @@ class Evidence:
         has_units = (ours.dimension != "") & (theirs.dimension != "")
         direct = np.flatnonzero(comparable & (has_units | (same_property & ~reference.is_converted[other])))
         # Numbers without a unit may also be in the unit that is usual for the candidate.
-        dimension, scale = (
-            part[concept[candidate]] for part in (self.knowledge.usual_dimension, self.knowledge.usual_scale)
-        )
+        usual = concept[candidate]
+        dimension, scale = self.knowledge.usual_dimension[usual], self.knowledge.usual_scale[usual]
         assumed = np.flatnonzero((ours.dimension == "") & (dimension != "") & (dimension == theirs.dimension))
         kept = np.r_[direct, assumed]
         candidate, other, is_range = candidate[kept], other[kept], ours.is_range[kept]

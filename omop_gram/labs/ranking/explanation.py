@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from omop_gram.labs.catalogue import property_kinds
+from omop_gram.labs.catalogue import CONTRADICTS, suitability
 from omop_gram.labs.ranking.ranker import Ranker
-from omop_gram.labs.units.spelling import CONTRADICTS, Unit, read_unit, suitability
+from omop_gram.labs.units.spelling import Unit, read_unit
 from omop_gram.privacy import FEWEST_PATIENTS
 
 
@@ -17,12 +17,7 @@ def unit_readings(ranker: Ranker, ranked: pd.DataFrame) -> list[Unit]:
     properties = ranker.knowledge.catalogue.table.property.to_numpy()[ranked.concept]
     units = list(map(read_unit, ranker.site.table.unit.iloc[ranked.row].tolist()))
     return [
-        max(
-            unit.readings,
-            key=lambda reading: suitability(Unit(reading.ucum, reading.kind), property_kinds().get(name, [])),
-        )
-        if unit.alternative
-        else unit
+        max(unit.readings, key=lambda it: suitability(Unit(it.ucum, it.kind), name)) if unit.alternative else unit
         for unit, name in zip(units, properties, strict=True)
     ]
 
@@ -54,59 +49,49 @@ def explain(ranker: Ranker, ranked: pd.DataFrame, units: list[Unit], their_media
         property=table.property.to_numpy()[ranked.concept],
         system=table.system.to_numpy()[ranked.concept],
     )
-    columns = list(facts)
-    return [
-        "; ".join(_clauses(dict(zip(columns, values, strict=True))))
-        for values in zip(*(facts[name].tolist() for name in columns), strict=True)
-    ]
+    return ["; ".join(_clauses(it)) for it in facts.itertuples()]
 
 
-def _clauses(it: dict[str, Any]) -> Iterator[str]:
-    if it["name"] >= 0.3:
-        verb = "matches" if it["name"] > 0.9 else "resembles" if it["name"] > 0.6 else "partly resembles"
-        yield f'Name {verb} "{it["matched"]}"'
+def _clauses(it: Any) -> Iterator[str]:
+    if it.name >= 0.3:
+        verb = "matches" if it.name > 0.9 else "resembles" if it.name > 0.6 else "partly resembles"
+        yield f'Name {verb} "{it.matched}"'
     else:
         yield "Name gives no support"
     yield from _unit_clauses(it)
-    if it["specimen"] and it["system"]:
-        verdict = "is not" if it["specimen_contradicts"] else "fits"
-        yield f"specimen {it['specimen']} {verdict} {it['system']}"
-    elif it["system"]:
+    if it.specimen and it.system:
+        verdict = "is not" if it.specimen_contradicts else "fits"
+        yield f"specimen {it.specimen} {verdict} {it.system}"
+    elif it.system:
         yield "no specimen stated"
-    if it["compared"]:
-        verdict = "close to" if it["closeness"] > 0.6 else "near" if it["closeness"] > 0.3 else "far from"
+    if it.compared:
+        verdict = "close to" if it.closeness > 0.6 else "near" if it.closeness > 0.3 else "far from"
         ours = "normal range"
-        if it["has_results"]:
-            ours = f"median {it['median']:.4g}" if it["may_show"] else "the distribution"
-        yield f"{ours} is {verdict} other sites' values (median {it['their_median']:.3g})"
-    if it["linked_concept"] >= 0.2:
-        named = f" ({it['partner_name']})" if it["partner_name"] not in ("", it["partner_code"]) else ""
-        yield f"resembles local code {it['partner_code']}{named}, mapped to this code"
-    elif it["concept_used_here"]:
+        if it.has_results:
+            ours = f"median {it.median:.4g}" if it.may_show else "the distribution"
+        yield f"{ours} is {verdict} other sites' values (median {it.their_median:.3g})"
+    if it.linked_concept >= 0.2:
+        named = f" ({it.partner_name})" if it.partner_name not in ("", it.partner_code) else ""
+        yield f"resembles local code {it.partner_code}{named}, mapped to this code"
+    elif it.concept_used_here:
         yield "already used at this site"
-    if it.get("panel"):
-        yield f"drawn together with {it['panel']}"
-    yield (
-        "a common test"
-        if it["common_family"] > 0.35
-        else "a less common test"
-        if it["common_family"]
-        else "a rare test"
-    )
+    if getattr(it, "panel", ""):
+        yield f"drawn together with {it.panel}"
+    yield "a common test" if it.common_family > 0.35 else "a less common test" if it.common_family else "a rare test"
 
 
-def _unit_clauses(it: dict[str, Any]) -> Iterator[str]:
-    unit = it["unit"]
-    if it["textual"]:
+def _unit_clauses(it: Any) -> Iterator[str]:
+    unit = it.unit
+    if it.textual:
         yield (
             "text results suit a qualitative test"
-            if it["qualitative"]
+            if it.qualitative
             else "results are text, but the test is quantitative"
         )
-    elif unit.kind and it["property"]:
-        fit = suitability(unit, property_kinds()[it["property"]])
-        verdict = "contradicts" if it["unit_contradicts"] else "is seen with" if fit == CONTRADICTS else "suits"
-        ambiguous = f" (read from the ambiguous {it['spelling']})" if read_unit(it["spelling"]).alternative else ""
-        yield f"unit {unit.ucum}{ambiguous} {verdict} the property {it['property']}"
+    elif unit.kind and it.property:
+        fit = suitability(unit, it.property)
+        verdict = "contradicts" if it.unit_contradicts else "is seen with" if fit == CONTRADICTS else "suits"
+        ambiguous = f" (read from the ambiguous {it.spelling})" if read_unit(it.spelling).alternative else ""
+        yield f"unit {unit.ucum}{ambiguous} {verdict} the property {it.property}"
     elif not unit.kind:
         yield "no unit that can be read"

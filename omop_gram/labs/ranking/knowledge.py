@@ -6,11 +6,11 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from omop_gram.labs.catalogue import Catalogue, property_kinds
+from omop_gram.labs.catalogue import Catalogue, suitability
 from omop_gram.labs.ranking.fitted import POPULARITY, popularity_of_rank
 from omop_gram.labs.reference import Reference
 from omop_gram.labs.text.name_index import NameIndex
-from omop_gram.labs.units.spelling import Unit, read_unit, suitability
+from omop_gram.labs.units.spelling import Unit, read_unit
 from omop_gram.ragged import Members, group_max
 
 
@@ -63,9 +63,9 @@ class UnitFit:
     def __init__(self, knowledge: Knowledge, units: Sequence[Unit]) -> None:
         catalogue = knowledge.catalogue
         self._ids = catalogue.ids
-        kinds = [property_kinds().get(name, []) for name in catalogue.values("property")]
-        self._property = np.array([[suitability(unit, of) for of in kinds] for unit in units], np.int8)
-        self._property = self._property.reshape(len(units), len(kinds))
+        properties = catalogue.values("property")
+        fits = [suitability(unit, name) for unit in units for name in properties]
+        self._property = np.array(fits, np.int8).reshape(len(units), len(properties))
         self.usual_dimension = UsualUnits(knowledge, units, lambda unit: unit.dimension)
         # Counts per low-power and per high-power field have one dimension and scale, but are not one unit.
         self.usual_unit = UsualUnits(

@@ -1,14 +1,11 @@
 """What a site's mapped codes teach about its other codes."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from omop_gram.labs.catalogue import Catalogue
 from omop_gram.labs.codes import Site
 from omop_gram.labs.linking.pairs import Pairs, Partners
 from omop_gram.labs.ranking.network import Lists, Network
-from omop_gram.labs.units.spelling import CONTRADICTS
 from omop_gram.ragged import Best, Members, pair_key, pick
 
 LEVELS = ("concept", "family", "analyte")
@@ -21,9 +18,7 @@ class Mapped:
         self.site, self.concept, self.network, self.ids = site, concept, network, catalogue.ids
         self.rows = np.flatnonzero(self.concept >= 0)
         self.uses = np.bincount(self.concept[self.rows], minlength=len(catalogue))
-        self._sound = self.rows[
-            catalogue.suitability(concept[self.rows], list(map(site.unit, self.rows.tolist()))) != CONTRADICTS
-        ]
+        self._sound = self.rows[~catalogue.contradicted(concept[self.rows], site.unit[self.rows])]
         self.pairs = Pairs(site)
         self.partners = Partners(self.pairs, self.rows, self.concept[self.rows])
         self.of_code = Members(site.code_id[self.rows])
@@ -39,25 +34,18 @@ class Mapped:
         family = self.ids["family"][self.concept]
         return self.pairs.lists(teachers[at], right, family[teachers[at]] == family[right])
 
-    def lessons(self, rows: np.ndarray, *, own_code: bool) -> Lessons:
-        code, partner, probability = np.empty(0, int), np.empty(0, int), np.empty(0)
-        if len(self.rows):
-            code, partner = self.partners.of(rows, own_code=own_code)
-            probability = self.pairs.probabilities(self.network, rows[code], partner)
-        return Lessons(self, rows, own_code, code, partner, self.concept[partner], probability)
 
-
-@dataclass(frozen=True)
 class Lessons:
-    """The mapped partners of a batch of codes, with the chance that each is the same test."""
+    """The mapped partners of some rows. Flat arrays: `code` (a position in `rows`), `partner`, and its `concept`."""
 
-    mapped: Mapped
-    rows: np.ndarray
-    own_code: bool
-    code: np.ndarray
-    partner: np.ndarray
-    concept: np.ndarray
-    probability: np.ndarray
+    def __init__(self, mapped: Mapped, rows: np.ndarray, *, own_code: bool) -> None:
+        self.mapped, self.rows, self.own_code = mapped, rows, own_code
+        self.code, self.partner, self.probability = np.empty(0, int), np.empty(0, int), np.empty(0)
+        if len(mapped.rows):
+            self.code, self.partner = mapped.partners.of(rows, own_code=own_code)
+            # The chance that each pair is the same test.
+            self.probability = mapped.pairs.probabilities(mapped.network, rows[self.code], self.partner)
+        self.concept = mapped.concept[self.partner]
 
     def measures(self, code: np.ndarray, concept: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """Also each candidate's likeliest partner, or -1."""
@@ -72,11 +60,8 @@ class Lessons:
             linked = Best(self.code, ids[self.concept], self.probability).score(code, ids[concept])
             own = np.sort(pair_key(owner[hidden], ids[mapped.concept[sibling[hidden]]]))
             keys = pair_key(code, ids[concept])
-            uses = (
-                np.bincount(ids, mapped.uses)[ids[concept]]
-                - np.searchsorted(own, keys, "right")
-                + np.searchsorted(own, keys)
-            )
+            own_uses = np.searchsorted(own, keys, "right") - np.searchsorted(own, keys)
+            uses = np.bincount(ids, mapped.uses)[ids[concept]] - own_uses
             measures |= {
                 f"linked {level}": linked,
                 f"faintly linked {level}": linked**0.3,

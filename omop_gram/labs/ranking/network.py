@@ -84,7 +84,7 @@ class Network:
         outer = (error.T @ hidden).reshape(len(members), *self.outer.shape)[members, members]
         return [rows.T @ error, rows.T @ back, back.sum(axis=0), outer]
 
-    def trained(self, lists: Lists, *, steps: int, rate: float, pull: float, towards_self: bool) -> Network:
+    def trained(self, lists: Lists, *, steps: int, pull: float, towards_self: bool, rate: float = 0.01) -> Network:
         """Adam, with the weights pulled towards zero, or towards what they are now. The rate falls from halfway."""
         start = list(vars(self).values())
         weights = [part.copy() for part in start]

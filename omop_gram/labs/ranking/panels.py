@@ -17,39 +17,24 @@ def with_panels(ranker: Ranker, ranked: pd.DataFrame, drawn: pd.DataFrame) -> pd
     """Moves probability between a code's candidates. Their sum stays, so company alone never makes a match."""
     site, catalogue, mapped = ranker.site, ranker.knowledge.catalogue, ranker.mapped
     company = _company(site.table, drawn)
-    beliefs = sparse.csr_array(
-        (
-            np.r_[ranked.probability, np.ones(len(mapped.rows))],
-            (np.r_[ranked.row, mapped.rows], np.r_[ranked.concept, mapped.concept[mapped.rows]]),
-        ),
-        (len(site), len(catalogue)),
-    )
+    where = np.r_[ranked.row, mapped.rows], np.r_[ranked.concept, mapped.concept[mapped.rows]]
+    chances = np.r_[ranked.probability, np.ones(len(mapped.rows))]
+    beliefs = sparse.csr_array((chances, where), (len(site), len(catalogue)))
     row, concept, group = ranked.row.to_numpy(), ranked.concept.to_numpy(), catalogue.ids["group"]
     specimens = (company @ (beliefs @ np.eye(group.max() + 1, dtype=np.float32)[group]))[row, group[concept]]
     panels = lexicon.rows("panels")
     analytes = catalogue.table.analyte.str.split("/").str[0]
-    members = np.stack(
-        [
-            analytes.isin(lexicon.choices(panel["analytes"])) & (catalogue.table.group == panel["specimen"])
-            for panel in panels
-        ],
-        axis=1,
-    )
+    held = [analytes.isin(lexicon.choices(it["analytes"])) & (catalogue.table.group == it["specimen"]) for it in panels]
+    members = np.stack(held, axis=1)  # concept x panel
     support = (company @ (beliefs @ members.astype(np.float32)))[row] * members[concept]
     odds = ranked.probability * np.exp(
         SAME_SPECIMEN * specimens * (site.specimen[row] == "") + SAME_PANEL * support.max(axis=1)
     )
     probability = odds * ranked.probability.groupby(row).transform("sum") / odds.groupby(row).transform("sum")
-    family = [row, catalogue.ids["family"][concept]]
+    gained = (probability - ranked.probability).groupby([row, catalogue.ids["family"][concept]]).transform("sum")
     names = np.array([panel["panel"] for panel in panels], object)[support.argmax(axis=1)]
-    return in_order(
-        ranked.assign(
-            probability=probability,
-            family_probability=ranked.family_probability
-            + (probability - ranked.probability).groupby(family).transform("sum"),
-            panel=np.where(support.max(axis=1) > 0.4, names, ""),
-        )
-    )
+    ranked = ranked.assign(probability=probability, family_probability=ranked.family_probability + gained)
+    return in_order(ranked.assign(panel=np.where(support.max(axis=1) > 0.4, names, "")))
 
 
 def _company(codes: pd.DataFrame, drawn: pd.DataFrame) -> sparse.csr_array:

@@ -29,7 +29,7 @@ class Ranker:
 
     def __init__(self, knowledge: Knowledge, fitted: Fitted, codes: pd.DataFrame) -> None:
         self.knowledge, self.network = knowledge, fitted.ranker
-        self.site = Site(codes, knowledge.names.vocabulary)
+        self.site = Site(codes, knowledge.names.whole_words)
         concept = knowledge.catalogue.find(self.site.table.loinc)
         self.mapped = mapped = Mapped(knowledge.catalogue, self.site, concept, fitted.pairs)
         self.evidence = Evidence(knowledge, self.site, mapped)
@@ -43,11 +43,9 @@ class Ranker:
             with step("Learning from the mapped codes"):
                 pull = 3 / len(teachers)  # The more a site has mapped, the further it may move from what ships.
                 if len(pairs := mapped.pair_lists()):
-                    mapped.network = mapped.network.trained(
-                        pairs, steps=600, rate=0.01, pull=pull / 10, towards_self=True
-                    )
+                    mapped.network = mapped.network.trained(pairs, steps=600, pull=pull / 10, towards_self=True)
                 lists = training_lists(self.evidence, teachers, mapped.concept[teachers])
-                self.network = self.network.trained(lists, steps=120, rate=0.01, pull=pull, towards_self=True)
+                self.network = self.network.trained(lists, steps=120, pull=pull, towards_self=True)
         return self
 
     def rank(self, rows: np.ndarray, *, own_code: bool = True, keeping: np.ndarray | None = None) -> pd.DataFrame:
@@ -61,14 +59,13 @@ class Ranker:
             for batch in np.array_split(rows, 1 + len(rows) // BATCH):
                 including = None if keeping is None else keeping[batch]
                 ranked = self._ranked(self.evidence.gather(batch, own_code=own_code, including=including))
-                parts.append(
-                    ranked[(ranked["rank"] <= KEPT) | (keeping is not None and ranked.concept == keeping[ranked.row])]
-                )
+                is_asked_for = keeping is not None and ranked.concept == keeping[ranked.row]
+                parts.append(ranked[(ranked["rank"] <= KEPT) | is_asked_for])
                 advance(len(batch))
         return pd.concat(parts, ignore_index=True)
 
     def _ranked(self, lists: Shortlists) -> pd.DataFrame:
-        concept = lists.padded(lists.concept, -1)
+        concept = lists.concepts()
         scores = self.network.scores(lists.features())
         scores[:, 1:][concept[:, 1:] < 0] = ABSENT + scores.min(initial=0)
         probability = softmax(scores, axis=1)
@@ -110,7 +107,7 @@ def training_lists(evidence: Evidence, rows: np.ndarray, answers: np.ndarray) ->
     parts, family = [], evidence.ids["family"]
     for batch in np.array_split(np.arange(len(rows)), 1 + len(rows) // BATCH):
         lists = evidence.gather(rows[batch], own_code=False)
-        concept, answer = lists.padded(lists.concept, -1), answers[batch, None]
+        concept, answer = lists.concepts(), answers[batch, None]
         present, right = concept >= 0, concept == answer
         near = present & (family[concept] == family[answer])
         present[:, 0], near[:, 0] = True, ~near.any(axis=1)

@@ -41,18 +41,14 @@ def relation(ours: str, theirs: str) -> str:
     if theirs in VESSELS and ours in ("", "blood", *_PLAIN_BLOOD):
         return "vessel added"
     if not ours:
-        return {"serum or plasma": "unsaid serum"}.get(theirs) or "unsaid " + (
-            their_group if their_group in ("blood", "urine") else "other"
-        )
+        group = their_group if their_group in ("blood", "urine") else "other"
+        return "unsaid serum" if theirs == "serum or plasma" else f"unsaid {group}"
     if our_group == their_group:
         if ours == "blood":
             return "blood as serum" if theirs == "serum or plasma" else "blood as whole blood"
         if ours in VESSELS:
-            return (
-                "specimen contradicts"
-                if theirs in VESSELS and ("venous" in ours) + ("venous" in theirs) < 2
-                else "vessel dropped"
-            )
+            both_venous = "venous" in ours and "venous" in theirs
+            return "specimen contradicts" if theirs in VESSELS and not both_venous else "vessel dropped"
         return "serum for whole blood" if theirs == "serum or plasma" else "same kind of specimen"
     if theirs == "body fluid" and our_group not in ("blood", "urine"):
         return "general fluid"
@@ -65,12 +61,9 @@ class SpecimenFit:
         self._theirs = catalogue.ids["specimen"]
         numbers = {name: number for number, name in enumerate(_RELATIONS)}
         specimens = catalogue.values("specimen")
-        self._relations = np.array([[numbers[relation(ours, theirs)] for theirs in specimens] for ours in stated], int)
-        self._relations = self._relations.reshape(len(stated), len(specimens))
-        self._timed = (
-            site.timed
-            | np.array(["/time" in unit.kind and "volume/" not in unit.kind for unit in site.units], bool)[site.unit_id]
-        )
+        relations = [numbers[relation(ours, theirs)] for ours in stated for theirs in specimens]
+        self._relations = np.array(relations, int).reshape(len(stated), len(specimens))
+        self._timed = site.timed | np.array(["/time" in kind and "volume/" not in kind for kind in site.kind], bool)
         self._collected = (catalogue.table.duration != "").to_numpy()
         self._whole_day = catalogue.table.duration.str.startswith("24").to_numpy()
         # Silence means blood at a site that names its other specimens, and the more so if it never names blood.

@@ -5,11 +5,10 @@ from functools import cache
 
 import pandas as pd
 
-from omop_gram.labs.catalogue import Catalogue, Vocabulary, property_kinds
+from omop_gram.labs.catalogue import QUALITATIVE, Catalogue, Vocabulary, property_kinds
 from omop_gram.labs.ranking.fitted import Fitted
 from omop_gram.labs.units.spelling import Unit, read_unit
 
-_QUALITATIVE = {"presence", "finding"}  # A test strip's grades are often printed in mg/dL.
 _VAGUE_KINDS = {"text", "ratio"}  # Any remark in braces, such as {score}, reads as a ratio.
 _PARTS_PER = ("[ppm]", "[ppb]")  # Of anything.
 # Rare, but right. A ratio in mmHg is oxygen's partial pressure over its inspired fraction.
@@ -29,7 +28,7 @@ class Measured:
     usual_unit: Unit
 
     def rules_out(self, spelling: str) -> bool:
-        if not self.property or self.property in _QUALITATIVE:
+        if not self.property or self.property in QUALITATIVE:  # A test strip's grades are often printed in mg/dL.
             return False
         return not any(map(self._allows, read_unit(spelling).readings))
 

@@ -194,11 +194,5 @@ class Standing:
         return whole
 
 
-def _gist(decision: Decision) -> tuple[object, ...]:
-    return (
-        decision.verdict,
-        decision.target,
-        decision.name,
-        decision.decided_by == AUTHOR,
-        decision.source_vocabulary_id,
-    )
+def _gist(it: Decision) -> tuple[object, ...]:
+    return it.verdict, it.target, it.name, it.decided_by == AUTHOR, it.source_vocabulary_id

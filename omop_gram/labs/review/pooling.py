@@ -1,9 +1,9 @@
 """What becomes of decisions when a code's results prove to have other units than the reviewer saw."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product, starmap
 from math import isclose
 
 import pandas as pd
@@ -110,23 +110,18 @@ def _held(decision: Decision, units: Collection[str]) -> Decision:
 
 def _are_pooled(units: Collection[str]) -> bool:
     """Whether results that a reviewer saw as one unit's are on several scales. One that is not read may be any."""
-    return not all(
-        any(_dimension(a) == _dimension(b) and isclose(a.scale, b.scale) for a, b in _readings(*pair) if a.kind)
-        for pair in combinations(filter(None, units), 2)
+    return not _all_alike(
+        filter(None, units),
+        lambda a, b: a.kind and a.molar_dimension == b.molar_dimension and isclose(a.scale, b.scale),
     )
 
 
 def _agree(units: Collection[str]) -> bool:
     """Whether one LOINC code can suit them all, as far as they are read."""
-    return all(
-        any(_dimension(a) == _dimension(b) or not (a.kind and b.kind) for a, b in _readings(*pair))
-        for pair in combinations(units, 2)
-    )
+    return _all_alike(units, lambda a, b: a.molar_dimension == b.molar_dimension or not (a.kind and b.kind))
 
 
-def _readings(first: str, second: str) -> list[tuple[Unit, Unit]]:
-    return [(a, b) for a in read_unit(first).readings for b in read_unit(second).readings]
-
-
-def _dimension(unit: Unit) -> str:
-    return unit.dimension.replace("equivalents", "substance")  # LOINC has one property for mEq/L and mmol/L.
+def _all_alike(units: Iterable[str], alike: Callable[[Unit, Unit], object]) -> bool:
+    """Whether every two spellings are `alike` in some reading of each."""
+    pairs = combinations((read_unit(unit).readings for unit in units), 2)
+    return all(any(starmap(alike, product(*pair))) for pair in pairs)

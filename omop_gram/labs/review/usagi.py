@@ -8,9 +8,8 @@ import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.files import read_table, write_csv
+from omop_gram.labs.codes import KEY
 from omop_gram.labs.review.decisions import AUTHOR, Key
-
-KEY = ["source", "code", "unit"]
 
 SOURCE = "ADD_INFO:source"
 UNIT = "ADD_INFO:unit"

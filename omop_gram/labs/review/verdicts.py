@@ -53,10 +53,9 @@ def read_review(path: str | Path, *, accept_confident: bool = False, encoding: s
     names = table.columns.tolist()
     rows = (dict(zip(names, cells, strict=True)) for cells in table.to_numpy().tolist())
     for number, key, row in zip(table.index.tolist(), usagi.keys(table), rows, strict=True):
+        blank = Decision(key, "approved", Target(), decided_by=user, file_row=number)
         try:
-            decisions = _decisions(
-                Decision(key, "approved", Target(), decided_by=user, file_row=number), row, accept_confident
-            )
+            decisions = _decisions(blank, row, accept_confident)
         except RowError as error:
             review.problems.append(Problem(number, key, str(error)))
         else:
@@ -72,10 +71,8 @@ def looks_like_a_spreadsheets_work(code: str) -> bool:
 def _decisions(blank: Decision, row: Row, accept_confident: bool) -> list[Decision]:
     status = _one_of(row, "mappingStatus", _DECIDED | _UNDECIDED)
     confident = accept_confident and status == "UNCHECKED" and row[usagi.CONFIDENCE] == "confident"
-    if (
-        not (status in _DECIDED or confident)
-        or _one_of(row, "mappingType", _OF_THE_TEST | _OF_ITS_RESULT) in _OF_ITS_RESULT
-    ):
+    is_decided = status in _DECIDED or confident
+    if not is_decided or _one_of(row, "mappingType", _OF_THE_TEST | _OF_ITS_RESULT) in _OF_ITS_RESULT:
         return []
     _check_code(blank.key, row)
     saved = _saved_target(row)
@@ -170,10 +167,8 @@ def _without_prefix(cell: str) -> str:
 
 
 def _hint(cell: str) -> str:
-    damaged = looks_like_a_spreadsheets_work(cell)
-    return (
-        ": a spreadsheet rounded it or took it for a date. Format the column as text and retype it" if damaged else ""
-    )
+    hint = ": a spreadsheet rounded it or took it for a date. Format the column as text and retype it"
+    return hint if looks_like_a_spreadsheets_work(cell) else ""
 
 
 def _moment(milliseconds: str) -> datetime | None:

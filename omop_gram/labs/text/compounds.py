@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from functools import cache
+from itertools import pairwise
 
 _RUNS = re.compile(r"\d+|\D+")
 LONGEST_PART = 25
@@ -32,17 +33,12 @@ class Cutter:
             starts = range(max(0, end - LONGEST_PART), end)
             cost, start = min((best[start][0] + self._cost(word[start:end]), start) for start in starts)
             best.append((cost, (*best[start][1], word[start:end])))
-        parts = best[-1][1]
-        # A short rest after a long word is a case ending or a link (Kreatinin-s-), not a word.
-        return tuple(
-            part
-            for before, part in zip(("", *parts), parts, strict=False)
-            if part in self._words
-            or part.isdigit()
-            or len(before) < 6
-            or len(part) > 3
-            or (len(part) == 1 and part != "s" and part != "n")
-        )
+        return tuple(part for before, part in pairwise(("", *best[-1][1])) if not self._is_ending(part, before))
+
+    def _is_ending(self, part: str, before: str) -> bool:
+        """A short rest after a long word is a case ending or a link (Kreatinin-s-), not a word."""
+        is_short = len(part) in (2, 3) or part in ("s", "n")
+        return is_short and len(before) >= 6 and part not in self._words and not part.isdigit()
 
     def _cost(self, part: str) -> float:
         return self._costs.get(part) or (1.0 if part.isdigit() else _UNKNOWN_RUN + _UNKNOWN_LETTER * len(part))

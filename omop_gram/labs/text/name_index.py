@@ -5,7 +5,7 @@ A term is one way to write one analyte, less its specimen.
 
 import re
 from bisect import bisect_left
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 import pandas as pd
@@ -38,15 +38,14 @@ class NameIndex:
         self.stems: list[str] = stems.tolist()
         self.numbers = {stem: number for number, stem in enumerate(self.stems)}
         bounds = np.cumsum([0, len(self.texts), *map(len, details)])
-        holds = incidence(owner, stem_of[split.indices.to_numpy()], (bounds[-1], len(stems))) @ self._without(
-            known().fillers
-        )
+        holds = incidence(owner, stem_of[split.indices.to_numpy()], (bounds[-1], len(stems)))
+        holds = holds @ self._without(known().fillers)
         spelled, *parts = (holds[start:end] for start, end in pairwise(bounds))
         self.details = dict(zip(DETAILS, parts, strict=True))
         self._index_terms(spelled, texts.indices.to_numpy(), analyte, standing)
         # Compounds are cut only into the words of tests in use: among all of LOINC's, anything can be found.
         in_use = self.word_commonness[stem_of] > 0
-        self.vocabulary = frozenset(word for word, used in zip(written, in_use, strict=True) if used and len(word) > 4)
+        self.whole_words = frozenset(word for word in compress(written, in_use) if len(word) > 4)
         self._grams = words.letter_grams(self.stems)
         self._gram_counts = np.diff(self._grams.indptr)
         self._grams = self._grams.T.tocsr()
@@ -60,9 +59,8 @@ class NameIndex:
     ) -> None:
         places = {phrase[0] for phrase in known().specimens if len(phrase) == 1 and phrase not in known().senses}
         forms = sparse.vstack([spelled @ self._without(places | set(_AXIS_WORDS.split())), spelled], format="csr")
-        form = text + (standing == OFFICIAL) * len(
-            self.texts
-        )  # Official names keep every word: plasma cells are no specimen.
+        # Official names keep every word: plasma cells are no specimen.
+        form = text + (standing == OFFICIAL) * len(self.texts)
         fingerprint = forms.astype(np.int64) @ np.random.default_rng(0).integers(1, 1 << 52, len(self.stems))
         terms = pd.DataFrame(
             {"wording": fingerprint[form], "analyte": analyte, "form": standing * forms.shape[0] + form}

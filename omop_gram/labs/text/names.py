@@ -11,7 +11,7 @@ from scipy import sparse
 
 from omop_gram.labs.text import words
 from omop_gram.labs.text.name_index import DETAILS, NUMERATOR, OFFICIAL, NameIndex
-from omop_gram.labs.text.reading import Reading
+from omop_gram.labs.text.reading import NameReading
 from omop_gram.ragged import Best, Members, entries, group_max, pair_key, pick, top, top_of_rows
 
 TERMS_KEPT = 100  # For each wording of a name.
@@ -29,7 +29,7 @@ class NameMatches:
     A name has one or more wordings, such as its own words and their translation. Each is matched by itself.
     """
 
-    def __init__(self, index: NameIndex, readings: Sequence[Reading]) -> None:
+    def __init__(self, index: NameIndex, readings: Sequence[NameReading]) -> None:
         self.index, self._readings = index, readings
         wordings = [(code, wording) for code, reading in enumerate(readings) for wording in reading.wordings]
         self._code = np.array([code for code, _ in wordings], int)
@@ -84,12 +84,10 @@ class NameMatches:
         weighted = (details * self.index.weights).tocsr()
         return ((self._said.power(3) @ weighted.T) * (1 / np.maximum(weighted.sum(axis=1), 1e-6))).tocsr()
 
-    def _detail(self, axis: str, code: np.ndarray, concept: np.ndarray) -> np.ndarray:
-        return entries(self._covered[axis], code, self.index.catalogue.ids[axis][concept])
-
-    def details(self, code: np.ndarray, concept: np.ndarray) -> list[np.ndarray]:
+    def details(self, code: np.ndarray, concept: np.ndarray) -> dict[str, np.ndarray]:
         """How much of each candidate's method, challenge and system the name spells out."""
-        return [self._detail(axis, code, concept) for axis in DETAILS]
+        ids = self.index.catalogue.ids
+        return {f"{axis} said": entries(self._covered[axis], code, ids[axis][concept]) for axis in DETAILS}
 
     def measures(self, code: np.ndarray, concept: np.ndarray) -> tuple[dict[str, np.ndarray], np.ndarray]:
         """The features of each candidate's name; and the term that matched it best, or -1."""
@@ -104,6 +102,7 @@ class NameMatches:
             """The best score among the matches of each candidate's analyte, when each counts for its `worth`."""
             return pick(group_max(pair, (self.score * worth).astype(np.float32), len(pairs))[pair], at)
 
+        details = self.details(code, concept)
         explained, by_analyte = self._explained(code, concept)
         has_challenge = np.diff(index.details["challenge"].indptr)[index.catalogue.ids["challenge"][concept]] > 0
         measures = {
@@ -123,18 +122,15 @@ class NameMatches:
             "explained": explained,
             "all explained": explained > _ALL,
             "explained by details": (2 * (explained - by_analyte)).clip(0, 1),
-            "challenge unsaid": has_challenge * (1 - self._detail("challenge", code, concept)),
+            "challenge unsaid": has_challenge * (1 - details["challenge said"]),
             "analyte said": self._analyte_said(code, analyte),
-            **{f"{axis} said": self._detail(axis, code, concept) for axis in DETAILS},
         }
-        return measures, term
+        return measures | details, term
 
     def _letters(self, code: np.ndarray, term: np.ndarray) -> np.ndarray:
         """The share of letter pairs that the name and the term have in common, however the words are cut."""
         terms, back = np.unique(term, return_inverse=True)
-        ours = words.letter_grams(
-            ["".join(reading.wordings[0]) if reading.wordings else "" for reading in self._readings], 2
-        )
+        ours = words.letter_grams([reading.letters for reading in self._readings], 2)
         theirs = words.letter_grams([self.index.spelled(term) if term >= 0 else "?" for term in terms.tolist()], 2)
         shared = (ours[code] * theirs[back]).sum(axis=1)
         return 2 * shared / (np.diff(ours.indptr)[code] + np.diff(theirs.indptr)[back]) * (term >= 0)

@@ -38,11 +38,15 @@ _VAGUE_FIRST = (
 
 
 @dataclass(frozen=True)
-class Reading:
+class NameReading:
     wordings: tuple[Phrase, ...]  # As written first, then cut into parts and translated.
     english: Phrase  # The likeliest translation.
     specimen: str
     timed: bool
+
+    @property
+    def letters(self) -> str:
+        return "".join(self.wordings[0]) if self.wordings else ""
 
 
 class _Lexicon:
@@ -62,9 +66,8 @@ class _Lexicon:
                     self.asides.add(phrase)
                 if english and english not in self.senses.setdefault(phrase, []):
                     self.senses[phrase].append(english)
-                elif not english and (
-                    len(phrase[0]) > 1 or not phrase[0].isascii()
-                ):  # The I of troponin I is no filler.
+                # The I of troponin I is no filler.
+                if not english and (len(phrase[0]) > 1 or not phrase[0].isascii()):
                     self.fillers.update(phrase)
         for row in lexicon.rows("specimens"):
             self.groups[row["specimen"]] = row["group"]
@@ -99,15 +102,12 @@ def specimen_group(specimen: str) -> str:
 def specimens_in(texts: Sequence[str]) -> list[str]:
     """The specimen named by each text that names nothing else, such as a LOINC system."""
     table = known().specimens
-    found = []
-    for words in word_lists(texts):
-        named = [table[phrase] for phrase in _phrases(tuple(map(stem, words)), table) if phrase in table]
-        found.append(_most_specific(named))
-    return found
+    phrases = (_phrases(tuple(map(stem, words)), table) for words in word_lists(texts))
+    return [_most_specific([table[phrase] for phrase in of_text if phrase in table]) for of_text in phrases]
 
 
-def read_names(names: Sequence[str], specimens: Sequence[str], vocabulary: Collection[str] = ()) -> list[Reading]:
-    """`vocabulary` holds whole words, as `words.split` gives them, into which a compound may be cut."""
+def read_names(names: Sequence[str], specimens: Sequence[str], whole_words: Collection[str] = ()) -> list[NameReading]:
+    """`whole_words`, as `words.split` gives them, are those into which a compound may be cut."""
     table, names = known(), [name.lower() for name in names]
     marks = [_mark(name) for name in names]
     is_custom = sum(bool(mark) for mark, _ in marks) > _MARKED_SHARE * sum(map(bool, names))
@@ -119,11 +119,11 @@ def read_names(names: Sequence[str], specimens: Sequence[str], vocabulary: Colle
         found or table.marks.get(text.strip().lower(), "")
         for found, text in zip(specimens_in(specimens), specimens, strict=True)
     ]
-    whole = table.words.union(vocabulary)
+    whole = table.words.union(whole_words)
     cutter, stems = Cutter(whole), set(map(stem, whole))
 
     @cache
-    def read(words: Phrase, mark: str, column: str, timed: bool) -> Reading:
+    def read(words: Phrase, mark: str, column: str, timed: bool) -> NameReading:
         cuts = [[word] if stem(word) in stems else cutter.cut(word) for word in words]
         parts = [part if stem(part) in stems else table.completions.get(part, part) for cut in cuts for part in cut]
         scraps = {(part,) for cut in cuts for n, part in enumerate(cut) if _is_scrap(part, n, cut)}
@@ -133,7 +133,7 @@ def read_names(names: Sequence[str], specimens: Sequence[str], vocabulary: Colle
         if mark in _FASTING_MARKS:
             wordings.append((*cut_and_translated[0], stem("fasting")))
         specimen = _most_specific([column, table.marks.get(mark, ""), *in_written, *in_parts])
-        return Reading(tuple(filter(None, dict.fromkeys(wordings))), cut_and_translated[0], specimen, timed)
+        return NameReading(tuple(filter(None, dict.fromkeys(wordings))), cut_and_translated[0], specimen, timed)
 
     lists = word_lists([_TIMED.sub(" ", _NOISE.sub(" ", rest)) for _, rest in marks])
     return [

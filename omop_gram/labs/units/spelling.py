@@ -3,15 +3,14 @@
 import math
 import re
 import unicodedata
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, reduce
+from itertools import product
+from operator import truediv
 
 from omop_gram.errors import InputError
 from omop_gram.labs import lexicon
 from omop_gram.labs.units import ucum
-
-SUITS, MAY_SUIT, UNKNOWN, CONTRADICTS = 2, 1, 0, -1  # How a unit goes with a LOINC property.
 
 _PREFIXES = {
     "k": "k|kilo",
@@ -70,6 +69,11 @@ class Unit:
     @property
     def dimension(self) -> str:
         return "fraction" if self.kind in _FRACTIONS else self.kind.replace("/time/area", "/time")
+
+    @property
+    def molar_dimension(self) -> str:
+        """LOINC has one property for mEq/L and mmol/L."""
+        return self.dimension.replace("equivalents", "substance")
 
     @property
     def readings(self) -> tuple[Unit, ...]:
@@ -170,10 +174,7 @@ def _measure(code: str) -> Unit:
         parts = [_measure_part(part) for part in re.split(r"/(?![^({]*[)}])", code)]
     except InputError:
         return Unit(code)
-    scale = parts[0][1]
-    for _, divisor in parts[1:]:
-        scale /= divisor
-    return Unit(code, "/".join(name for name, _ in parts), scale)
+    return Unit(code, "/".join(name for name, _ in parts), reduce(truediv, (size for _, size in parts)))
 
 
 @cache
@@ -197,36 +198,21 @@ def _measure_part(part: str) -> tuple[str, float]:
 @cache
 def bridges(analyte: str) -> dict[str, float]:
     """How much mass, and how many equivalents, make one mole of this analyte, where that is known."""
-    for row in _substances():
+    for row in lexicon.rows("substances"):
         if row["analyte"] == analyte:
             known = {"mass": row["grams_per_mole"], "equivalents": row["valence"], "substance": "1"}
             return {name: float(factor) for name, factor in known.items() if factor}
     return {}
 
 
-@cache
-def _substances() -> list[dict[str, str]]:
-    return lexicon.rows("substances")
-
-
 def same_scale(one: str, other: str, test_name: str) -> bool:
     """Whether a number means the same in both spellings. mEq are mmol only for an ion with one charge."""
-    is_monovalent = any(row["valence"] == "1" and test_name.lower().startswith(row["analyte"]) for row in _substances())
+    monovalent = tuple(row["analyte"] for row in lexicon.rows("substances") if row["valence"] == "1")
 
     def dimension(unit: Unit) -> tuple[str, bool]:
-        return unit.dimension.replace(
-            "equivalents", "substance"
-        ) if is_monovalent else unit.dimension, "LPF" in unit.ucum
+        return unit.molar_dimension if test_name.lower().startswith(monovalent) else unit.dimension, "LPF" in unit.ucum
 
     return one.strip().lower() == other.strip().lower() or any(
         ours.kind and dimension(ours) == dimension(theirs) and math.isclose(ours.scale, theirs.scale)
-        for ours in read_unit(one).readings
-        for theirs in read_unit(other).readings
+        for ours, theirs in product(read_unit(one).readings, read_unit(other).readings)
     )
-
-
-def suitability(unit: Unit, kinds: Sequence[str]) -> int:
-    if not unit.kind or not kinds:
-        return UNKNOWN
-    found = {reading.kind for reading in unit.readings}
-    return SUITS if kinds[0] in found else MAY_SUIT if found & set(kinds) else CONTRADICTS
