@@ -9,12 +9,12 @@ import pandas as pd
 
 from omop_gram import demo
 from omop_gram.files.protection import refuse_overwriting
-from omop_gram.job.extraction import available_parts
+from omop_gram.job.extraction import available_parts, ensure_labs
 from omop_gram.job.hierarchy import refresh_hierarchy
 from omop_gram.progress import step
 from omop_gram.report.overview_page import Overview, write_overview
-from omop_gram.stages.lab_inputs import local_codes
 from omop_gram.warehouse import Warehouse
+from omop_gram.warehouse.extract.local_codes import local_codes
 from omop_gram.warehouse.results.run_record import now
 from omop_gram.warehouse.results.tables import prediction as model
 from omop_gram.warehouse.results.tables.extraction import CODE_COVERAGE, LAB_AGGREGATE
@@ -73,6 +73,7 @@ def last_predictions(warehouse: Warehouse) -> pd.DataFrame:
 
 
 def _labs(warehouse: Warehouse) -> pd.DataFrame:
+    ensure_labs(warehouse)
     first = warehouse.results.read(LAB_CANDIDATE, rank=1).rename(columns={"loinc": "candidate"})
     first = first[["source", "code", "unit", "candidate", "concept_name", "probability", "status"]]
     labs = local_codes(warehouse, None).merge(first, how="left", on=["source", "code", "unit"])

@@ -1,66 +1,68 @@
-"""Turns ranked candidates into the table that users see, with each code's status."""
+"""The table of candidates that users see: the ranker's, with what people and the warehouse have already said."""
 
 import numpy as np
 import pandas as pd
 
-from omop_gram.labs.codes import KEY, Site
+from omop_gram.labs.codes import KEY
 from omop_gram.labs.ranking.evidence import RANKS
 from omop_gram.labs.ranking.explanation import explain, reference_deciles, unit_readings
-from omop_gram.labs.ranking.ranker import Ranker
-from omop_gram.labs.ranking.specimens import VESSELS
+from omop_gram.labs.ranking.panels import with_panels
+from omop_gram.labs.ranking.ranker import Ranker, in_order
+from omop_gram.labs.ranking.statuses import statuses
 from omop_gram.labs.values import DECILES
 
-CONFIDENT = 0.98  # The chance that the first candidate, or a code that differs from it only in method, is right.
-CONFIDENT_IF_COMPLETE = 0.96  # When name, unit, specimen and values all agree, or a mapped twin does.
-CONFIDENT_IF_ROUTINE = 0.9  # When name and unit are exactly those of a test that most laboratories do.
-NO_MATCH = 0.2  # The chance that a candidate shown, which name, values or a mapped code supports, is right.
 _BATCH = 50_000
+_NO_LIKENESS = "Neither the name nor the values resemble a LOINC code"
+_NOTHING = {"rank": 1, "probability": 0.0, "family_probability": 0.0, "status": "no_match", "evidence": _NO_LIKENESS}
 REFERENCE_COLUMNS = [f"reference_{name}" for name in DECILES]
 
 
-def statuses(site: Site, ranked: pd.DataFrame) -> pd.Series:
-    """By row. No probability is enough on its own: two kinds of evidence must agree, and none may contradict."""
-    first = ranked[ranked["rank"] == 1].set_index("row")
-    specimen, has_results = site.specimen[first.index], ~np.isnan(site.deciles[first.index, 0])
-    twinned, values_agree = first["linked family"] > 0.8, has_results & (first.closeness > 0.5)
-    # A word that the candidate does not account for may be a specimen or a timing, in a language that we lack.
-    named = (first["name"] >= 0.5) & (first.explained > np.where(values_agree, 0.5, 0.9))
-    measured = first["unit suits"] | first["unit may suit"] | first["needs no unit"] | values_agree
-    doubted = (
-        first["unit contradicts"]
-        | first["specimen contradicts"]
-        | (first.compared & (first["same magnitude"] < 0.3))
-        | (first["explained behind"] > 0.3)
-        | (first["challenge said behind its analyte"] > 0.9)
-        | first["sum dropped"]
-        | (specimen == "body fluid")
-        | ((specimen == "") & _has_commoner_namesake(site)[first.index] & ~twinned)
-        | (np.isin(specimen, VESSELS) & (first["common family"] < 0.3) & ~twinned)  # Many sites use the plain code.
-        | ((first["common family"] < 0.1) & ~twinned)
-    )
-    complete = (
-        (first.explained > 0.9)
-        & first["unit suits"]
-        & (specimen != "")
-        & has_results
-        & ((first.closeness > 0.3) | ~first.compared)
-    )
-    routine = (first["name"] > 0.98) & first["unit suits"] & (first["common family"] > 0.45)
-    needed = np.select([routine, complete | twinned], [CONFIDENT_IF_ROUTINE, CONFIDENT_IF_COMPLETE], CONFIDENT)
-    likely = first.family_probability >= needed
-    status = pd.Series("review", first.index)
-    status[likely & (named | twinned) & measured & ~doubted] = "confident"
-    supported = (ranked["name"] >= 0.3) | (ranked.closeness > 0.3) | (ranked["linked family"] > 0.2)
-    status[(ranked.probability * supported).groupby(ranked.row).sum() < NO_MATCH] = "no_match"
-    return status
+def propose(ranker: Ranker, rejected: pd.DataFrame, drawn: pd.DataFrame | None) -> pd.DataFrame:
+    """Five candidates for each code that is neither mapped nor dismissed. One without any keeps a line that says so.
+
+    `rejected` has a `row` and a `loinc` for each candidate that a person turned down. `drawn` is `lab_panel`.
+    """
+    site, codes = ranker.site, ranker.site.table
+    rows = np.flatnonzero(~codes.is_mapped & ~codes.is_dismissed)
+    expected = ranker.knowledge.catalogue.find(codes.expected_loinc)
+    ranked = _without_rejected(ranker, _ranked(ranker, rows, expected), rejected)
+    if drawn is not None:
+        ranked = with_panels(ranker, ranked, drawn)
+    ranked = _expected_first(ranked, expected).query(f"rank <= {RANKS}")
+    parts = (described(ranker, ranked.iloc[start : start + _BATCH]) for start in range(0, len(ranked) + 1, _BATCH))
+    status = ranked.row.map(statuses(site, ranked, expected))
+    found = pd.concat(parts, ignore_index=True).assign(row=ranked.row.to_numpy(), status=status.to_numpy())
+    empty = np.setdiff1d(rows, ranked.row)
+    nothing = codes[KEY].iloc[empty].assign(row=empty, ucum=[unit.ucum for unit in site.unit[empty]], **_NOTHING)
+    table = pd.concat([found, nothing]).sort_values(["row", "rank"], ignore_index=True)
+    shortfall = table.row.map(codes.shortfall).astype(str)
+    evidence = table.evidence.mask((table["rank"] == 1) & (shortfall != ""), shortfall + ". " + table.evidence)
+    columns = [*KEY, "ucum", "rank", "loinc", "concept_id", "concept_name", "probability", "family_probability"]
+    return table.assign(evidence=evidence)[[*columns, "status", "evidence", *REFERENCE_COLUMNS]]
 
 
-def _has_commoner_namesake(site: Site) -> np.ndarray:
-    """Of two codes called "Glucose", with no specimen, the rarer may well be urine."""
-    codes = pd.DataFrame({"name": pd.Series(site.names, dtype=str).str.strip().str.lower(), "unit": site.unit_id})
-    return (
-        codes.assign(volume=site.volume).groupby(["name", "unit"]).volume.rank(method="max", ascending=False) > 1
-    ).to_numpy()
+def _ranked(ranker: Ranker, rows: np.ndarray, expected: np.ndarray) -> pd.DataFrame:
+    """An expected LOINC code is always listed. Its probability is that of a code that nobody has mapped."""
+    is_expected = expected[rows] >= 0
+    parts = [ranker.rank(rows[~is_expected])]
+    if is_expected.any():
+        parts.append(ranker.rank(rows[is_expected], own_code=False, keeping=expected))
+    return pd.concat(parts, ignore_index=True)
+
+
+def _without_rejected(ranker: Ranker, ranked: pd.DataFrame, rejected: pd.DataFrame) -> pd.DataFrame:
+    """The others keep their probabilities: a rejection makes no runner-up confident."""
+    catalogue = ranker.knowledge.catalogue
+    pairs = pd.MultiIndex.from_arrays([rejected.row, catalogue.find(rejected.loinc)])
+    gone = pd.MultiIndex.from_frame(ranked[["row", "concept"]]).isin(pairs)
+    lost = (ranked.probability * gone).groupby([ranked.row, catalogue.ids["family"][ranked.concept]]).transform("sum")
+    return in_order(ranked.assign(family_probability=ranked.family_probability - lost)[~gone])
+
+
+def _expected_first(ranked: pd.DataFrame, expected: np.ndarray) -> pd.DataFrame:
+    ranked = ranked.assign(rank=ranked["rank"].mask(ranked.concept == expected[ranked.row], 0))
+    ranked = ranked.sort_values(["row", "rank"])
+    return ranked.assign(rank=ranked.groupby("row").cumcount() + 1)
 
 
 def described(ranker: Ranker, ranked: pd.DataFrame) -> pd.DataFrame:
@@ -79,29 +81,3 @@ def described(ranker: Ranker, ranked: pd.DataFrame) -> pd.DataFrame:
         evidence=pd.Series(explain(ranker, ranked, units, deciles[:, 4]), dtype=str),
         **dict(zip(REFERENCE_COLUMNS, deciles.T, strict=True)),
     )
-
-
-def propose(ranker: Ranker, rows: np.ndarray, ranked: pd.DataFrame) -> pd.DataFrame:
-    """Five candidates for each row. A row without any keeps one line that says so."""
-    site, ranked = ranker.site, ranked[ranked["rank"] <= RANKS]
-    parts = (described(ranker, ranked.iloc[start : start + _BATCH]) for start in range(0, len(ranked) + 1, _BATCH))
-    found = pd.concat(parts, ignore_index=True).assign(
-        row=ranked.row.to_numpy(), status=ranked.row.map(statuses(site, ranked)).to_numpy()
-    )
-    empty = np.setdiff1d(rows, ranked.row)
-    nothing = (
-        site.table[KEY]
-        .iloc[empty]
-        .assign(
-            row=empty,
-            ucum=[site.unit(row).ucum for row in empty],
-            rank=1,
-            probability=0.0,
-            family_probability=0.0,
-            status="no_match",
-            evidence="Neither the name nor the values resemble a LOINC code",
-        )
-    )
-    columns = [*KEY, "ucum", "rank", "loinc", "concept_id", "concept_name", "probability", "family_probability"]
-    table = pd.concat([found, nothing]).sort_values(["row", "rank"], ignore_index=True)
-    return table[[*columns, "status", "evidence", *REFERENCE_COLUMNS]]

@@ -9,9 +9,10 @@ import pandas as pd
 from omop_gram import files
 from omop_gram.errors import InputError
 from omop_gram.files.protection import refuse_overwriting
+from omop_gram.job.extraction import ensure_labs
 from omop_gram.labs.audit import findings
-from omop_gram.stages.lab_inputs import File, has_concept, listed, local_codes, make_ranker
 from omop_gram.warehouse import Warehouse
+from omop_gram.warehouse.extract.local_codes import File, has_concept, listed, local_codes, make_ranker
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,15 @@ def audit_labs(
     fitted: File | None = None,
     out: File | None = None,
 ) -> AuditedLabs:
-    """Lists the mappings whose unit, values, name or specimen contradict their LOINC code. Changes none."""
+    """Lists the mappings whose unit, values, name or specimen contradict their LOINC code. Changes none.
+
+    `out` is a CSV file to write the findings to. The other arguments are those of `map_labs`.
+
+        findings = omop_gram.audit_labs(warehouse, loinc="Loinc.csv").findings
+    """
     refuse_overwriting([codes, loinc, fitted, *listed(reference)], [out])
+    if not codes:
+        ensure_labs(warehouse)
     table = local_codes(warehouse, codes)
     if not (table.loinc != "").any():
         raise InputError("No lab code is mapped to LOINC yet, so there is nothing to audit.")

@@ -7,11 +7,12 @@ import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.files.protection import refuse_overwriting
+from omop_gram.job.extraction import ensure_labs
 from omop_gram.labs import sharing
 from omop_gram.labs.reference import write_reference
 from omop_gram.progress import step
-from omop_gram.stages.lab_inputs import File, local_codes
 from omop_gram.warehouse import Warehouse
+from omop_gram.warehouse.extract.local_codes import File, local_codes
 from omop_gram.warehouse.extract.loinc import read_patient_bands
 
 
@@ -27,8 +28,15 @@ class ExportedReference:
 
 
 def export_reference(warehouse: Warehouse, out: File, *, codes: File | None = None) -> ExportedReference:
-    """The file holds no local code or name, no count, no extreme, and no figure of fewer than 11 patients."""
+    """Writes the mapped codes' figures to the CSV file `out`. `codes` is a file to read in place of the warehouse's.
+
+    It holds no local code or name, no count, no extreme, and no figure of fewer than 11 patients.
+
+        omop_gram.export_reference(warehouse, "our_reference.csv")
+    """
     refuse_overwriting([codes], [out])
+    if not codes:
+        ensure_labs(warehouse)
     table = local_codes(warehouse, codes)
     if not (mapped := int((table.loinc != "").sum())):
         raise InputError("No lab code is mapped to LOINC yet, so there is nothing to export.")

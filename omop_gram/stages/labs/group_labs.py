@@ -12,11 +12,12 @@ from matplotlib.figure import Figure
 from omop_gram import files
 from omop_gram.errors import InputError
 from omop_gram.files.protection import refuse_overwriting
+from omop_gram.job.extraction import ensure_labs
 from omop_gram.labs.codes import KEY
 from omop_gram.labs.linking.grouping import TEST_SHARE, Comparison, Linker, compare, name_lots
 from omop_gram.progress import step
-from omop_gram.stages.lab_inputs import File, listed, local_codes, make_ranker
 from omop_gram.warehouse import Warehouse
+from omop_gram.warehouse.extract.local_codes import File, listed, local_codes, make_ranker
 
 log = logging.getLogger(__name__)
 
@@ -48,10 +49,17 @@ def group_labs(
     out: File | None = None,
     plot: File | None = None,
 ) -> GroupedLabs:
-    """Groups all codes. Where enough are mapped, also compares the pair models on a held-out 30% of the test names."""
+    """Groups all codes. Where enough are mapped, also compares the pair models on a held-out 30% of the test names.
+
+    `out` (CSV, the groups) and `plot` (SVG, the comparison) are files to write. The others are as for `map_labs`.
+
+        groups = omop_gram.group_labs(warehouse, plot="pair_models.svg").groups
+    """
     refuse_overwriting([codes, loinc, fitted, *listed(reference)], [out, plot])
     if plot and not str(plot).lower().endswith(".svg"):
         raise InputError(f"The plot is an SVG file, so {plot} should end in .svg.")
+    if not codes:
+        ensure_labs(warehouse)
     table = local_codes(warehouse, codes)
     answers, lots = table.loinc.to_numpy(object), name_lots(table)
     taught = table.assign(loinc=table.loinc.where(lots >= TEST_SHARE, ""))

@@ -5,21 +5,18 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from omop_gram import files
 from omop_gram.files.protection import refuse_overwriting
 from omop_gram.job.extraction import ensure_panels
 from omop_gram.labs.codes import KEY
-from omop_gram.labs.ranking.panels import with_panels
 from omop_gram.labs.ranking.proposals import propose
-from omop_gram.labs.ranking.ranker import Ranker, in_order
 from omop_gram.labs.review import usagi
 from omop_gram.labs.units.spelling import read_unit
 from omop_gram.report.review_page import write_review_page
-from omop_gram.stages.lab_inputs import File, decided_rows, listed, local_codes, make_ranker
 from omop_gram.warehouse import Warehouse
+from omop_gram.warehouse.extract.local_codes import File, decided_rows, listed, local_codes, make_ranker
 from omop_gram.warehouse.results.tables.extraction import LAB_PANEL
 from omop_gram.warehouse.results.tables.mapping import LAB_CANDIDATE
 from omop_gram.warehouse.writeback import ledger
@@ -70,11 +67,14 @@ def map_labs(
 ) -> MappedLabs:
     """Ranks LOINC codes for each unmapped code, and stores them in `lab_candidate`. No mapping is changed.
 
-    `codes` takes the place of `lab_aggregate`. `candidates`, `review` (for Usagi) and `page` are files to write.
+    `codes` is a file to read in place of the warehouse's codes, and `loinc` is LOINC's own table. `reference` adds
+    other sites' figures from `export_reference`, and `fitted` is a folder of weights to replace those that ship.
+    `candidates` (CSV), `review` (for Usagi) and `page` (HTML) are files to write.
+
+        candidates = omop_gram.map_labs(warehouse, loinc="Loinc.csv", review="review.csv").candidates
     """
-    outputs = {
-        name: str(path) for name, path in (("candidates", candidates), ("review", review), ("page", page)) if path
-    }
+    wanted = {"candidates": candidates, "review": review, "page": page}
+    outputs = {name: str(path) for name, path in wanted.items() if path}
     refuse_overwriting([codes, loinc, fitted, *listed(reference)], list(outputs.values()))
     with warehouse.results.run("map-labs") as run:
         if not codes:
@@ -82,12 +82,8 @@ def map_labs(
         decisions = ledger.decisions(warehouse)
         table = local_codes(warehouse, codes, decisions)
         ranker = make_ranker(warehouse, table, loinc, reference, fitted).learn()
-        rows = np.flatnonzero(~table.is_mapped & ~table.is_dismissed)
-        expected = ranker.knowledge.catalogue.find(table.expected_loinc)
-        ranked = _without_rejected(ranker, _ranked(ranker, rows, expected), decisions)
-        if not codes:
-            ranked = with_panels(ranker, ranked, warehouse.results.read(LAB_PANEL))
-        proposals = _with_shortfalls(propose(ranker, rows, _expected_first(ranked, expected)), table)
+        rejected = decided_rows(table, decisions[decisions.decision == "rejected"])
+        proposals = propose(ranker, rejected, None if codes else warehouse.results.read(LAB_PANEL))
         result = MappedLabs(_with_statuses(table, proposals), proposals, outputs)
         if review:
             usagi.write_usagi(result.proposed_codes, proposals, review, warehouse.settings.encoding)
@@ -97,46 +93,6 @@ def map_labs(
             write_review_page(result.proposed_codes, proposals, Path(page))
         run.replace(LAB_CANDIDATE, proposals)
     return result
-
-
-def _ranked(ranker: Ranker, rows: np.ndarray, expected: np.ndarray) -> pd.DataFrame:
-    """An expected LOINC code is always listed. Its probability is that of a code that nobody has mapped."""
-    is_expected = expected[rows] >= 0
-    parts = [ranker.rank(rows[~is_expected])]
-    if is_expected.any():
-        parts.append(ranker.rank(rows[is_expected], own_code=False, keeping=expected))
-    return pd.concat(parts, ignore_index=True)
-
-
-def _expected_first(ranked: pd.DataFrame, expected: np.ndarray) -> pd.DataFrame:
-    ranked = ranked.assign(rank=ranked["rank"].mask(ranked.concept == expected[ranked.row], 0))
-    ranked = ranked.sort_values(["row", "rank"])
-    return ranked.assign(rank=ranked.groupby("row").cumcount() + 1)
-
-
-def _with_shortfalls(proposals: pd.DataFrame, codes: pd.DataFrame) -> pd.DataFrame:
-    """An expected code is always worth a look, and only a person may replace a concept that the site chose."""
-    both = proposals.merge(codes[[*KEY, "n_misfiled", "expected_loinc", "shortfall"]], how="left", on=KEY)
-    is_first, has_shortfall = both["rank"] == 1, both.shortfall != ""
-    leads = (is_first & (both.loinc == both.expected_loinc)).groupby([both[name] for name in KEY]).transform("any")
-    is_sure = (both.status == "confident") & leads & (both.n_misfiled == 0)
-    return proposals.assign(
-        status=both.status.mask(has_shortfall & ~is_sure & (leads | (both.status == "confident")), "review"),
-        evidence=both.evidence.mask(is_first & has_shortfall, both.shortfall + ". " + both.evidence),
-    )
-
-
-def _without_rejected(ranker: Ranker, ranked: pd.DataFrame, decisions: pd.DataFrame) -> pd.DataFrame:
-    """The others keep their probabilities: a rejection makes no runner-up confident."""
-    rejected = decided_rows(ranker.site.table, decisions[decisions.decision == "rejected"])
-    pairs = pd.MultiIndex.from_arrays([rejected.row, ranker.knowledge.catalogue.find(rejected.loinc)])
-    gone = pd.MultiIndex.from_frame(ranked[["row", "concept"]]).isin(pairs)
-    lost = (
-        (ranked.probability * gone)
-        .groupby([ranked.row, ranker.evidence.ids["family"][ranked.concept]])
-        .transform("sum")
-    )
-    return in_order(ranked.assign(family_probability=ranked.family_probability - lost)[~gone])
 
 
 def _with_statuses(codes: pd.DataFrame, proposals: pd.DataFrame) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""What the lab mapping stages start from: the local codes, the decisions about them, and a ranker."""
+"""What lab mapping starts from: the local codes, the decisions about them, and a ranker."""
 
 import logging
 from collections.abc import Sequence
@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.errors import InputError
-from omop_gram.job.extraction import ensure_labs
 from omop_gram.labs.catalogue import Catalogue, read_loinc_table
 from omop_gram.labs.codes import KEY, read_codes
 from omop_gram.labs.ranking.fitted import Fitted
@@ -16,7 +15,7 @@ from omop_gram.labs.ranking.knowledge import Knowledge, index_names
 from omop_gram.labs.ranking.ranker import Ranker
 from omop_gram.labs.reference import read_reference
 from omop_gram.progress import step
-from omop_gram.warehouse import Warehouse
+from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.loinc import read_ontology, read_vocabulary
 from omop_gram.warehouse.extract.stored_concepts import Shortfall, shortfalls
 from omop_gram.warehouse.results.tables.extraction import LAB_AGGREGATE
@@ -24,18 +23,18 @@ from omop_gram.warehouse.writeback import ledger
 
 log = logging.getLogger(__name__)
 
-File = str | Path
+type File = str | Path
 
 
 def local_codes(warehouse: Warehouse, codes: File | None, decisions: pd.DataFrame | None = None) -> pd.DataFrame:
     """The file's or the warehouse's codes, with what has been decided about them: `is_mapped` or `is_dismissed`.
 
     A code with a `Shortfall`, or whose approval is on hold, is not mapped until a decision about it is applied.
+    The caller brings `lab_aggregate` up to date first.
     """
     if codes:
         table = read_codes(codes, warehouse.settings.encoding).assign(concept_id=0, **Shortfall()._asdict())
     else:
-        ensure_labs(warehouse)
         table = warehouse.results.read(LAB_AGGREGATE).sort_values(KEY, ignore_index=True)
         table = table.join(shortfalls(warehouse, table))
     decisions = ledger.decisions(warehouse) if decisions is None else decisions
@@ -70,10 +69,8 @@ def make_ranker(
             )
         catalogue = Catalogue(vocabulary)
         knowledge = Knowledge(index_names(catalogue, weights.popularity), references, weights.popularity)
-    if unknown := int(((codes.loinc != "") & (catalogue.find(codes.loinc) < 0)).sum()):
-        log.warning(
-            "%d codes are mapped to a LOINC code that is not valid here. They teach the ranker nothing.", unknown
-        )
+    if n := int(((codes.loinc != "") & (catalogue.find(codes.loinc) < 0)).sum()):
+        log.warning("%d codes are mapped to a LOINC code that is not valid here. They teach the ranker nothing.", n)
     return Ranker(knowledge, weights, codes)
 
 
