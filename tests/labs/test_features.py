@@ -81,6 +81,15 @@ def edited(edit):
     return folder
 
 
+def test_the_floor_is_missed_when_the_stored_weights_are_one_name_out(ranker, monkeypatch):
+    def shift(weights):
+        names = weights["ranker"]["features"]
+        names.append(names.pop(0))
+
+    monkeypatch.setattr(ranker, "network", Fitted.read(edited(shift)).ranker)
+    assert not is_accurate(ranker)
+
+
 @pytest.mark.parametrize("model", ["ranker", "pairs"])
 def test_weights_are_found_by_name(model):
     def reverse(weights):
