@@ -1,4 +1,7 @@
-"""Two tiny warehouses with worked answers, which between them use every template."""
+"""Two tiny warehouses with worked answers, which between them use every template.
+
+Spark is too slow for most other tests, so these also hold a row of each kind that is easily misread.
+"""
 
 import datetime as dt
 from pathlib import Path
@@ -16,11 +19,13 @@ from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.studies import reading as cohorts
 from tests.engines import lab_reference as reference
 from tests.extraction.test_diagnoses import PEOPLE, VISITS, concept, condition
+from tests.extraction.test_doubted_diagnoses import observation, with_status
 from tests.support import load_rows, sql, write_rows
 
 BIG_ID = 2**53 + 1
 ODD = "a'b\"c\\d ${env:HOME} {x} :y %s µ"
 POTASSIUM, SODIUM, RETIRED = 3023103, 3019550, 3000001
+FAMILY_HISTORY, INPATIENT, NEVER = 4167217, 9201, "9999-12-31"
 
 
 def day(text):
@@ -58,6 +63,9 @@ def _load_omop(dsn):
     labs[-3] |= {"measurement_source_concept_id": 50, "measurement_concept_id": SODIUM}
     labs[-1]["measurement_source_value"] = labs[-2]["measurement_source_value"] = ODD
     labs[-1]["measurement_id"] = BIG_ID
+    moved = list(reference.as_other_etls_store(labs[:-3], seed=4))
+    for row, absurd in zip((row for row in moved if reference.kind(row) == "sentinel"), (1e200, 1e-200), strict=False):
+        row["value_as_number"] = absurd
     test = {"domain_id": "Measurement", "standard_concept": "S"}
     conditions = [
         condition("4280"),
@@ -65,19 +73,26 @@ def _load_omop(dsn):
         condition("I10", 2),
         condition("", 2, concept=2),
         condition("I10", 5, day="2018-03-04"),  # The visit is another person's.
+        condition("I10X†", 2),  # With a national filler and mark.
+        condition("I50.9", None, day=NEVER),
+        with_status("I50.9", "Ruled out") | {"visit_occurrence_id": 2},
+        condition("I50.9 V", 2),  # Suspected, in Germany.
     ]
+    ancestry = [(1, 2), (FAMILY_HISTORY, 70), (INPATIENT, 71)]
     links = [(9, 1, "Maps to"), (POTASSIUM, 60, "Has system"), (RETIRED, SODIUM, "Maps to")]
     load_rows(
         dsn,
         person=PEOPLE[:1],
         person_2=[{"person_id": BIG_ID, "year_of_birth": 1900}],
-        visit_occurrence=VISITS,
+        visit_occurrence=[VISITS[0] | {"visit_concept_id": 71}, VISITS[1] | {"visit_end_date": NEVER}, VISITS[2]],
+        observation=[observation("I50.9", 70, observation_id=1, visit_occurrence_id=2)],
         condition_occurrence=[row | {"condition_occurrence_id": n} for n, row in enumerate(conditions)],
-        measurement=labs,
+        measurement=moved + labs[-3:],
         cdm_source=[{"cdm_source_name": demo.NAME}],
         cohort=[{"cohort_definition_id": n, "subject_id": 1, "cohort_start_date": f"201{n}-01-01"} for n in (5, 6)],
         vocabulary=[{"vocabulary_id": "None", "vocabulary_version": "v5"}],
         concept=[
+            *reference.CONCEPTS,
             *(concept(n, "SNOMED", f"s{n}") for n in (1, 2)),
             concept(9, "ICD9CM", "428.0"),
             concept(50, "Site", "Its own name"),
@@ -88,7 +103,10 @@ def _load_omop(dsn):
         ],
         concept_synonym=[{"concept_id": POTASSIUM, "concept_synonym_name": "Kalium"}],
         concept_relationship=[{"concept_id_1": a, "concept_id_2": b, "relationship_id": name} for a, b, name in links],
-        concept_ancestor=[{"ancestor_concept_id": 1, "descendant_concept_id": 2, "min_levels_of_separation": 1}],
+        concept_ancestor=[
+            {"ancestor_concept_id": high, "descendant_concept_id": low, "min_levels_of_separation": 1}
+            for high, low in ancestry
+        ],
         source_to_concept_map=[{"source_code": "K", "source_code_description": ODD, "target_concept_id": 0}],
     )
     load_rows(dsn, person=[{"person_id": BIG_ID, "year_of_birth": 1960, "race_source_value": ODD}])
@@ -117,6 +135,9 @@ def _extract_omop(warehouse, labs):
         (9, day("2014-01-05"), "ICD9CM", "428.0"),
         (9, day("2014-01-05"), "ICD9CM", "E880.1"),
     ]
+    assert rows_of(warehouse, staged.VISIT_CODE, "visit_type", code="428.0") == [("inpatient",)]
+    counts = extracted.row_counts.groupby("reason").n_rows.sum()
+    assert list(counts[["family history", "suspected", "ruled out", "no date"]]) == [1, 1, 1, 1]
     assert rows_of(warehouse, staged.PATIENT, "person_id sex birth_year") == [(1, "F", 1950), (BIG_ID, None, 1960)]
     assert rows_of(warehouse, staged.PATIENT_PERIOD, "start_date end_date", person_id=1) == [
         (day("2014-01-01"), day("2018-03-04"))
@@ -223,18 +244,25 @@ def i2b2(dsn):
     term |= {"c_synonym_cd": "N", "c_visualattributes": "LA", "c_tablename": "concept_dimension", "c_operator": "LIKE"}
     term |= {"c_columnname": "concept_path", "c_facttablecolumn": "concept_cd", "m_applied_path": "@"}
     diagnoses = [("ICD9:401.9", "@"), ("ICD9:401.9", "PRINCIPAL"), ("SNOMED:1", "BILLING")]
+    diagnoses += [("ICD9:428.0", "@"), ("ICD9:428.0", "DX:RULED_OUT")]
+    units = reference.as_facts_with_units_in_terms(labs, seed=5)
+    patient = {"patient_num": 1, "sex_cd": "f", "birth_date": "1950-05-05", "vital_status_cd": "Y", "death_date": NEVER}
     load_rows(
         dsn,
-        patient_dimension=[{"patient_num": 1, "sex_cd": "f", "birth_date": "1950-05-05", "vital_status_cd": "Y"}],
+        patient_dimension=[patient],
         visit_dimension=[seen | {"end_date": "2014-01-05 10:00:00", "inout_cd": "I"}],
-        observation_fact=reference.as_facts(labs) + [seen | {"concept_cd": c, "modifier_cd": m} for c, m in diagnoses],
+        observation_fact=units["observation_fact"] + [seen | {"concept_cd": c, "modifier_cd": m} for c, m in diagnoses],
         concept_dimension=[
             {"concept_path": at, "concept_cd": code, "name_char": code[::-1]} for at, code in paths.items()
         ],
         qt_patient_set_collection=[
             {"patient_set_coll_id": n, "result_instance_id": n, "patient_num": n} for n in (1, 2)
         ],
-        table_access=[{"c_table_cd": "L", "c_table_name": "I2B2", "c_hlevel": 0, "c_fullname": "\\Labs\\"}],
+        table_access=[
+            {"c_table_cd": "L", "c_table_name": "I2B2", "c_hlevel": 0, "c_fullname": "\\Labs\\"},
+            {"c_table_cd": "U", "c_table_name": "labs"},
+        ],
+        labs=units["labs"],
         i2b2=[term],
     )
     with omop_gram.connect(dsn) as warehouse:
@@ -242,7 +270,7 @@ def i2b2(dsn):
         reference.assert_aggregates(extracted.lab_aggregate, reference.aggregates(labs), "LAB:")
         reference.assert_panels(extracted.lab_panel, reference.panels(labs), "LAB:")
         assert list(extracted.lab_aggregate.name.dropna()) == ["AN:BAL"]
-        assert rows_of(warehouse, staged.ROW_COUNT, "n_rows", reason="modifier row") == [(len(labs) + 2,)]
+        assert rows_of(warehouse, staged.ROW_COUNT, "n_rows", reason="modifier row") == [(len(labs) + 3,)]
         assert rows_of(warehouse, staged.VISIT_CODE, "visit_date visit_type code") == [
             (day("2014-01-05"), "inpatient", code) for code in ("1", "401.9")
         ]
