@@ -29,10 +29,7 @@ CASE WHEN time_text LIKE '__:__:__' THEN REPLACE(time_text, ' ', '0')
      END
 {%- endmacro %}
 
-{# Whether `time_text` stands in for the timestamp's time, and lies in one of these hours. Midnight is no time. #}
-{% macro is_written_in(hours) %}
-CASE WHEN time_text IS NULL OR {{ has_time() }} THEN 0
-     WHEN SUBSTRING(NULLIF({{ written_time() }}, '00:00:00'), 1, 2)
-          IN ({% for hour in hours %}{{ "%02d" % hour }}{% if not loop.last %}, {% endif %}{% endfor %}) THEN 1
-     ELSE 0 END
+{# The hour of `time_text` as two characters, where it stands in for the timestamp's time. Midnight is no time. #}
+{% macro written_hour() %}
+CASE WHEN time_text IS NULL OR {{ has_time() }} THEN NULL ELSE SUBSTRING(NULLIF({{ written_time() }}, '00:00:00'), 1, 2) END
 {%- endmacro %}

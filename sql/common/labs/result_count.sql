@@ -2,9 +2,15 @@
 -- The key is looked up once a group.
 {% import layout + "/lab_key.sql" as key %}
 {% from "common/labs/rules.sql" import grouped_as_spelled, is_exact, is_in_reach, spelled_columns %}
-{% from "common/labs/clock.sql" import is_written_in %}
+{% from "common/labs/clock.sql" import written_hour %}
 {% from "common/labs/tally.sql" import is_by_day, is_timed, result_checksum %}
 {% from "common/hash.sql" import of_texts %}
+{% macro count_if(condition, hours) %}
+SUM(CASE WHEN {{ condition }} THEN 1
+         WHEN time_text IS NULL THEN 0
+         WHEN written_hour IN ({% for hour in hours %}{{ "%02d" % hour }}{% if not loop.last %}, {% endif %}{% endfor %}) THEN 1
+         ELSE 0 END)
+{%- endmacro %}
 {% set grouped = (key.ids + ["concept_id", "range_low", "range_high", "kind"]) | names %}
 {% set counted %}(
 SELECT {{ spelled_columns(key.texts) }}, {{ grouped }},
@@ -12,10 +18,10 @@ SELECT {{ spelled_columns(key.texts) }}, {{ grouped }},
        SUM(is_below) AS n_below,
        SUM(is_above) AS n_above,
        {{ result_checksum }} AS checksum,
-       SUM(CASE WHEN {{ is_timed }} THEN 1 ELSE {{ is_written_in(range(24)) }} END) AS n_timed,
-       SUM(CASE WHEN {{ is_by_day }} THEN 1 ELSE {{ is_written_in(range(8, 20)) }} END) AS n_day
+       {{ count_if(is_timed, range(24)) }} AS n_timed,
+       {{ count_if(is_by_day, range(8, 20)) }} AS n_day
 FROM (
-    SELECT r.*,
+    SELECT r.*, {{ written_hour() }} AS written_hour,
            CASE WHEN {{ is_exact() }} THEN {{ kinds.index("n_results") }}
                 WHEN is_censored = 1 THEN {{ kinds.index("n_censored") }}
                 WHEN value IS NOT NULL THEN {{ kinds.index("n_sentinels") }}

@@ -14,11 +14,13 @@
 ))
 {%- endmacro %}
 
-{# Whether a result's text gives only a bound, as `<5` does. One that starts with a digit is spared the search. #}
+{# Whether a result's text gives only a bound, as `<5` does. Its first character spares most texts the search. #}
 {% macro is_bound(column) %}
 {% set text %}{{ column | name }}{{ as_spelled() }}{% endset %}
-(({{ text }} >= ':' OR {{ text }} < '0') AND (
-    SUBSTRING(LTRIM({{ text }}), 1, 1) IN ('<', '>', '≤', '≥', '≦', '≧', '＜', '＞')
+{% set first %}SUBSTRING(LTRIM({{ text }}), 1, 1){% endset %}
+{% set signs = "<>≤≥≦≧＜＞" | list %}
+(({{ text }} >= ':' OR {{ text }} < '0') AND {{ first }} IN ({{ signs + "=&LlMmGg" | list }}) AND (
+    {{ first }} IN ({{ signs }})
     OR SUBSTRING(LTRIM({{ text }}), 1, 2) IN ('=<', '=>')
     OR UPPER(SUBSTRING(LTRIM({{ text }}), 1, 4)) IN ('&LT;', '&GT;')
     OR UPPER(SUBSTRING(LTRIM({{ text }}), 1, 9)) IN ('LESS THAN', 'MORE THAN', 'GREATER T')
