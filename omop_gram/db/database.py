@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from omop_gram.db.templates import TEMPORARY_PREFIX, Sql, TableName, render
 from omop_gram.errors import OmopGramError
+lazy from omop_gram.db.file_lock import file_lock
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class Database(ABC):
     is_read_only = False  # Whether the server refuses all writing, as a standby does.
     takes_scripts = False  # Whether rendered statements run as they are, in one transaction, from a file.
     longest_array = 0  # Of numbers, on an engine where a query is quickest over an array for each group.
+    _locks = 0  # While it holds one, an adapter may keep its listings of the catalog.
 
     @abstractmethod
     def _execute(self, sql: str) -> None: ...
@@ -59,13 +61,20 @@ class Database(ABC):
         Of the tables in `writing`, those that the account may change are kept from all other writers too.
         """
 
-    @abstractmethod
-    def lock(self, name: str) -> AbstractContextManager[None]:
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
         """Keeps other processes from taking the same lock. It ends with the process, so it never goes stale."""
+        with file_lock(self.address, name):
+            self.refresh()  # Others may have written since.
+            self._locks += 1
+            try:
+                yield
+            finally:
+                self._locks -= 1
 
-    @abstractmethod
     def may(self, privilege: str, table: TableName) -> bool:
         """Whether the account may SELECT, INSERT, UPDATE or DELETE in the table, or CREATE it."""
+        return True  # Where there is no way to ask, a missing right shows when it is used.
 
     @abstractmethod
     def close(self) -> None: ...

@@ -18,9 +18,7 @@ DIALECTS = {
 
 # Where sqlglot's own choice would cut a text short, lose letters, or shift a time by the session's zone.
 _TYPES = {
-    "spark": {"TIMESTAMP": "TIMESTAMP_NTZ"},
-    "databricks": {"TIMESTAMP": "TIMESTAMP_NTZ"},
-    "snowflake": {"TIMESTAMP": "TIMESTAMP_NTZ"},
+    **{engine: {"TIMESTAMP": "TIMESTAMP_NTZ"} for engine in ("spark", "databricks", "snowflake")},
     "mssql": {"VARCHAR": "NVARCHAR(MAX)", "VARBINARY": "VARBINARY(MAX)"},
 }
 LONGEST_LIST = 10_000  # Snowflake takes 16,384 values in one list.

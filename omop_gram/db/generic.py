@@ -13,7 +13,6 @@ from sqlglot import exp
 
 from omop_gram.db import dialects
 from omop_gram.db.database import CATALOG, Database, Tables
-from omop_gram.db.file_lock import file_lock
 from omop_gram.db.templates import TEMPORARY_PREFIX, TableName
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
 
@@ -39,7 +38,6 @@ class Generic(Database):
         self.location = f"{url.get_backend_name()} database {url.database or ''}".strip()
         self._url = url
         self._listed: dict[tuple[str, ...], dict[TableName, dict[str, str]]] = {}  # Listing is slow: once a run.
-        self._locks = 0
         try:
             self.engine = url.get_dialect().name
             if self.engine not in _CURRENT_SCHEMA:
@@ -185,19 +183,6 @@ class Generic(Database):
         except BaseException:
             self.refresh()  # Tables that it made may be gone.
             raise
-
-    @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        with file_lock(f"{self.location} at {self.address}", name):
-            self.refresh()  # Others may have written since.
-            self._locks += 1
-            try:
-                yield
-            finally:
-                self._locks -= 1
-
-    def may(self, privilege: str, table: TableName) -> bool:
-        return True  # There is no common way to ask, so a missing right shows when it is used.
 
     def close(self) -> None:
         self._connection.close()

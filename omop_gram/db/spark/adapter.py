@@ -35,7 +35,6 @@ class Spark(Database):
         self._listed: dict[tuple[str, ...], set[TableName]] = {}  # The catalog is slow, so a run asks it once.
         self._columns: dict[TableName, dict[str, str]] = {}
         self._in_transaction = False
-        self._locks = 0
         with self._explained():
             self._session = sessions.open_session(dsn, create=create)
             self.default_schema = (self._session.catalog.currentCatalog(), self._session.catalog.currentDatabase())
@@ -256,20 +255,6 @@ class Spark(Database):
     def refresh(self) -> None:
         self._listed.clear()
         self._columns.clear()
-
-    @contextmanager
-    def lock(self, name: str) -> Iterator[None]:
-        with file_lock(self.location, name):
-            if not self._locks:
-                self.refresh()  # Others may have written since.
-            self._locks += 1
-            try:
-                yield
-            finally:
-                self._locks -= 1
-
-    def may(self, privilege: str, table: TableName) -> bool:
-        return True  # Rights are the storage's, so a missing one shows when it is used.
 
     def close(self) -> None:
         """A local Spark takes long to start, so it stays until the program ends."""
