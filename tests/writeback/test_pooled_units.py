@@ -141,3 +141,16 @@ def test_an_approval_for_every_unit_does_not_reach_a_later_unit_of_another_kind(
 
     assert site.apply(row("NA", SODIUM)).to_review.empty
     assert site.concepts()[7:9] == [SODIUM, SODIUM]
+
+
+def test_an_approval_of_the_first_release_replaces_no_concept_until_it_is_made_again(upgraded):
+    snomed = 4149519
+    upgraded.sql(
+        f"INSERT INTO concept VALUES ({snomed}, 'G', 'Measurement', 'Site', 'Lab Test', 'S', 'G', {ALWAYS}, NULL)"
+    )
+    upgraded.sql(f"INSERT INTO measurement VALUES (99, 1, {snomed}, 1, 'STATED', 0, 'mg/dL', 0)")
+    upgraded.call("replay")
+    upgraded.call("backfill")
+    assert upgraded.concepts("measurement")[-1] == snomed
+    upgraded.apply(row("STATED", GLUCOSE_MASS, "mg/dL", comment=""), backfill=True)
+    assert upgraded.concepts("measurement")[-1] == GLUCOSE_MASS

@@ -148,7 +148,7 @@ class Standing:
             by_a_person = earlier is not None and earlier.decided_by != AUTHOR and earlier.verdict not in ON_HOLD
             if by_a_person or self.rejects(key, decision.target):
                 return False
-        return before is None or _gist(before) != _gist(decision)
+        return before is None or _gist(before) != _gist(decision) or before.key_version < decision.key_version
 
     def rejects(self, key: Key, target: Target) -> bool:
         return any(target.identity in self.rejected.get(scope, ()) for scope in (key, key.every_unit()))

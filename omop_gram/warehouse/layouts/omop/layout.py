@@ -49,7 +49,7 @@ class Omop(Layout):
         concept_relationship="SNOMED codes do not reach CCS, and LOINC's axes come from its names",
         concept_ancestor="SNOMED codes have no ancestors",
         vocabulary="the vocabulary's version is unknown",
-        source_to_concept_map="write-back skips it",
+        source_to_concept_map="write-back fills it if it is only empty, and skips it if it is absent",
         cohort="only the default study design, unless --cohort-table names another",
     )
     facts, code_columns = "measurement", ("measurement_source_value", "measurement_source_concept_id")
