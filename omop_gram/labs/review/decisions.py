@@ -51,6 +51,7 @@ class Decision(NamedTuple):
     comment: str = ""
     file_row: int = 0
     key_version: int = KEY_VERSION
+    may_replace: bool = True  # Release 0.1.0 promised its reviewers that a backfill replaces no concept.
     # The rest is filled in as it goes into the ledger.
     source_vocabulary_id: str = AUTHOR  # For source_to_concept_map.
     units_in_use: tuple[str, ...] = ()  # Those that the code's results had at the time.
@@ -148,7 +149,7 @@ class Standing:
             by_a_person = earlier is not None and earlier.decided_by != AUTHOR and earlier.verdict not in ON_HOLD
             if by_a_person or self.rejects(key, decision.target):
                 return False
-        return before is None or _gist(before) != _gist(decision) or before.key_version < decision.key_version
+        return before is None or _gist(before) != _gist(decision)
 
     def rejects(self, key: Key, target: Target) -> bool:
         return any(target.identity in self.rejected.get(scope, ()) for scope in (key, key.every_unit()))
@@ -195,4 +196,4 @@ class Standing:
 
 
 def _gist(it: Decision) -> tuple[object, ...]:
-    return it.verdict, it.target, it.name, it.decided_by == AUTHOR, it.source_vocabulary_id
+    return it.verdict, it.target, it.name, it.decided_by == AUTHOR, it.source_vocabulary_id, it.may_replace

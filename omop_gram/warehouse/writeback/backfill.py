@@ -9,7 +9,7 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from omop_gram.errors import InputError
-from omop_gram.labs.review.decisions import KEY_VERSION, Key, Standing
+from omop_gram.labs.review.decisions import Key, Standing
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.extract.lab_usage import Usage, Use
 from omop_gram.warehouse.results.tables.mapping import BACKFILLED
@@ -157,8 +157,7 @@ def _is_fillable(use: Use, standing: Standing) -> bool:
     decision = standing.mapping(use.key)
     if not (decision and use.lacks_loinc):
         return False
-    # Release 0.1.0 promised its reviewers that a backfill replaces no concept.
-    return not use.concept_id or (decision.key_version == KEY_VERSION and decision.target.concept_id != use.concept_id)
+    return not use.concept_id or (decision.may_replace and decision.target.concept_id != use.concept_id)
 
 
 def _arrow(moves: list[Move]) -> pa.Table:

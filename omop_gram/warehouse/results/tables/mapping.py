@@ -29,9 +29,10 @@ MAPPING_DECISION = ResultTable(
         integer="position step file_row concept_id key_version",
         text="source code unit decision loinc name target_name decided_by evidence comment units_in_use "
         "vocabulary_version source_vocabulary_id",
+        flag="may_replace",
         moment="decided_at recorded_at",
     ),
-    migrations=(Migration(added={"key_version": 1, "source_vocabulary_id": AUTHOR}),),
+    migrations=(Migration(added={"key_version": 1, "may_replace": False, "source_vocabulary_id": AUTHOR}),),
 )
 LOCAL_CONCEPT = ResultTable("mapping_local_concept", columns(integer="position concept_id", text="source code unit"))
 SITE_CONCEPT = ResultTable("mapping_site_concept", columns(integer="position", text="source code unit concept_code"))
