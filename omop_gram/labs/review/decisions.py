@@ -51,6 +51,7 @@ class Decision(NamedTuple):
     comment: str = ""
     file_row: int = 0
     key_version: int = KEY_VERSION
+    may_replace: bool = True  # Release 0.1.0 promised its reviewers that a backfill replaces no concept.
     # The rest is filled in as it goes into the ledger.
     source_vocabulary_id: str = AUTHOR  # For source_to_concept_map.
     units_in_use: tuple[str, ...] = ()  # Those that the code's results had at the time.
@@ -194,11 +195,5 @@ class Standing:
         return whole
 
 
-def _gist(decision: Decision) -> tuple[object, ...]:
-    return (
-        decision.verdict,
-        decision.target,
-        decision.name,
-        decision.decided_by == AUTHOR,
-        decision.source_vocabulary_id,
-    )
+def _gist(it: Decision) -> tuple[object, ...]:
+    return it.verdict, it.target, it.name, it.decided_by == AUTHOR, it.source_vocabulary_id, it.may_replace

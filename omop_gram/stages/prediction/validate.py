@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from omop_gram.errors import InputError
-from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.job.hierarchy import ensure_hierarchy
 from omop_gram.study.data.observation import PeriodKind
 from omop_gram.study.definition import Cohorts, Design, Reporting, Study
 from omop_gram.study.evaluation.backtest import calibration_verdict

@@ -29,11 +29,15 @@ class ResultTable:
         return {name: value for step in self.migrations[version - 1 :] for name, value in step.added.items()}
 
     def arrow(self, rows: pd.DataFrame | pa.Table) -> pa.Table:
-        if not len(rows):
-            return self.schema.empty_table()
-        if isinstance(rows, pd.DataFrame):
-            return pa.table([_column(rows[column.name], column.type) for column in self.schema], self.schema)
-        return rows.select(self.schema.names).cast(self.schema)
+        return as_arrow(rows, self.schema)
+
+
+def as_arrow(rows: pd.DataFrame | pa.Table, schema: pa.Schema) -> pa.Table:
+    if not len(rows):
+        return schema.empty_table()
+    if isinstance(rows, pd.DataFrame):
+        return pa.table([_column(rows[column.name], column.type) for column in schema], schema)
+    return rows.select(schema.names).cast(schema)
 
 
 def _column(values: pd.Series, declared: pa.DataType) -> pa.Array:
@@ -49,3 +53,9 @@ def as_frame(table: pa.Table) -> pd.DataFrame:
         if pa.types.is_integer(table[name].type) and table[name].null_count:
             frame[name] = table[name].to_pandas(types_mapper=lambda _: pd.Int64Dtype())
     return frame
+
+
+def tuples(table: pa.Table) -> list[tuple]:
+    """Several times as fast as `to_pylist`, above all for dates."""
+    values = [it.to_numpy().tolist() if pa.types.is_temporal(it.type) else it.to_pylist() for it in table.columns]
+    return list(zip(*values, strict=True))

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from omop_gram.db import Database, Sql, TableName
 from omop_gram.errors import InputError, OmopGramError
-from omop_gram.warehouse.results.binding import Cdm, Place, refuse_another
+from omop_gram.warehouse.results.binding import Cdm, CdmLocation, refuse_another
 from omop_gram.warehouse.results.declaration import ResultTable, as_frame
 from omop_gram.warehouse.results.run_record import RunRecord
 from omop_gram.warehouse.results.tables.runs import CDM_BINDING, RUN, TABLE_FORMAT
@@ -43,11 +43,11 @@ class Run:
 
 class Results:
     def __init__(
-        self, db: Database, schema: str, cdm: Place, settings: Mapping[str, Any], before_run: Callable[[], None]
+        self, db: Database, schema: str, cdm: CdmLocation, settings: Mapping[str, Any], before_run: Callable[[], None]
     ) -> None:
         self.db = db
         self.cdm = cdm.seen_from(db)
-        self._cdm_place = cdm
+        self._cdm_location = cdm
         self.schema = db.own_schema = db.schema_path(schema)
         self._settings = settings
         self._before_run = before_run
@@ -72,7 +72,7 @@ class Results:
             return Cdm(**rows[0])
         if set(self.arrow(TABLE_FORMAT)["table_name"].to_pylist()) <= _BOOKKEEPING:
             return None
-        return self._cdm_place.of_first_release(self.read(RUN)).seen_from(self.db)
+        return self._cdm_location.of_first_release(self.read(RUN)).seen_from(self.db)
 
     def bind(self) -> None:
         self.write(CDM_BINDING, pa.Table.from_pylist([self.cdm._asdict()]), replacing={})
@@ -110,14 +110,8 @@ class Results:
 
     def query(self, template: str, schema: pa.Schema, /, **parameters: Any) -> pa.Table:
         """Among the parameters, a results table stands for its rows in today's format. Give it an alias."""
-        tables = {key: self._readable(it) or self.name(it) for key, it in _tables_among(parameters).items()}
-        return self.db.query(template, schema, **parameters | tables)
-
-    def execute(self, template: str, /, **parameters: Any) -> None:
-        tables = _tables_among(parameters)
-        for table in tables.values():
-            self.create(table)
-        self.db.execute(template, **parameters | {key: self.name(table) for key, table in tables.items()})
+        ours = {k: self._readable(it) or self.name(it) for k, it in parameters.items() if isinstance(it, ResultTable)}
+        return self.db.query(template, schema, **parameters | ours)
 
     def migration(self, table: ResultTable) -> list[Sql]:
         """The statements that bring a stored table to today's format. They can be repeated if they were cut short."""
@@ -271,7 +265,3 @@ class Results:
 
     def _select(self, rows: TableName | Sql, table: ResultTable, /, **where: Any) -> pa.Table:
         return self.db.query("common/select_rows", table.schema, table=rows, columns=table.schema.names, where=where)
-
-
-def _tables_among(parameters: Mapping[str, Any]) -> dict[str, ResultTable]:
-    return {key: value for key, value in parameters.items() if isinstance(value, ResultTable)}

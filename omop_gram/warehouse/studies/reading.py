@@ -15,7 +15,6 @@ from omop_gram.study.data.source import Source
 from omop_gram.study.definition import Study
 from omop_gram.terminology import icd
 from omop_gram.terminology.dag import node_id
-from omop_gram.warehouse import terminology
 from omop_gram.warehouse.connection import Warehouse
 from omop_gram.warehouse.results.tables.extraction import PATIENT, PATIENT_PERIOD, VISIT_CODE
 from omop_gram.warehouse.schemas import columns
@@ -46,11 +45,10 @@ def read_source(warehouse: Warehouse, ancestors: pd.DataFrame, study: Study, as_
             cohort = read_cohort(warehouse, records, chosen.target, chosen.table)
         if chosen.patient_set is not None:
             members = read_patient_set(warehouse, records, chosen.patient_set)
-        layout = {"omop": "An OMOP", "i2b2": "An i2b2"}[warehouse.layout]
         source = Source(
             records,
             read_meanings(warehouse, records.codes, ancestors, relatives),
-            f"{layout} warehouse of routinely recorded diagnoses",
+            f"An {warehouse.layout.title} warehouse of routinely recorded diagnoses",
             ancestors,
             study.design.periods or read_period_kind(warehouse),
             diagnosed,
@@ -81,7 +79,7 @@ def read_records(warehouse: Warehouse, picks: CodeTest) -> tuple[Records, pd.Dat
     used = results.query("common/study/code", _CODE, visit_code=VISIT_CODE)
     used = used.sort_by([("vocabulary_id", "ascending"), ("code", "ascending")])
     codes = list(zip(used["vocabulary_id"].to_pylist(), used["code"].to_pylist(), strict=True))
-    relatives = terminology.relatives(warehouse, [code for code in codes if code[0] not in icd.REVISIONS])
+    relatives = warehouse.layout.relatives([code for code in codes if code[0] not in icd.REVISIONS])
     related = ((node_id(*code), relatives.get(code, [])) for code in codes)
     is_outcome = np.array([picks(code, [it.node.id for it in its], mapped_icd(its)) for code, its in related], bool)
     outcomes = []
@@ -140,9 +138,8 @@ def _people(records: Records, rows: pa.Table, what: str) -> np.ndarray:
 
 def read_groups(warehouse: Warehouse, records: Records) -> pd.DataFrame:
     rows = warehouse.query(f"{warehouse.layout}/patient_group", _GROUP).to_pandas()
-    return rows.set_index(pd.Index(records.people.person_id).get_indexer(rows.pop("person_id"))).drop(
-        -1, errors="ignore"
-    )
+    person = pd.Index(records.people.person_id).get_indexer(rows.pop("person_id"))
+    return rows.set_index(person)[person >= 0]
 
 
 def _days(dates: pa.Array | pa.ChunkedArray) -> np.ndarray:

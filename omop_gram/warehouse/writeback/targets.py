@@ -8,12 +8,12 @@ import pandas as pd
 import pyarrow as pa
 
 from omop_gram.labs.review.contradictions import Measured, measured_by
-from omop_gram.labs.review.decisions import Decision, Standing, Target
+from omop_gram.labs.review.decisions import Decision, Key, Standing, Target
 from omop_gram.labs.review.verdicts import RowError
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.connection import Warehouse
+from omop_gram.warehouse.results.declaration import tuples
 from omop_gram.warehouse.writeback.changes import find
-from omop_gram.warehouse.writeback.ledger import tuples
 
 # Only 'Maps to' says that two concepts mean the same. The others are for a person to judge.
 SUCCESSIONS = ["Maps to", "Concept replaced by", "Concept same_as to", "Concept poss_eq to"]
@@ -45,7 +45,7 @@ _CONCEPT = tables.schema("concept", list(Concept._fields))
 _RELATED = pa.schema([("old_id", pa.int64()), ("relationship_id", pa.string()), *_CONCEPT])
 
 
-class Vocabulary:
+class TargetConcepts:
     """The part of the warehouse's vocabulary that some targets lie in. i2b2 may have none: see `is_loaded`."""
 
     def __init__(self, warehouse: Warehouse, targets: Collection[Target]) -> None:
@@ -106,13 +106,23 @@ class Vocabulary:
                 verdict="approved", target=concept.target, target_name=concept.concept_name, evidence=evidence
             )
         fault = concept.fault if concept else "is no longer in the vocabulary"
-        return (
-            None if decision.verdict == "review" else decision._replace(verdict="review", evidence=f"{target} {fault}.")
-        )
+        held = decision._replace(verdict="review", evidence=f"{target} {fault}.")
+        return None if decision.verdict == "review" else held
 
     def suggestions(self, target: Target) -> list[Concept]:
         concept = self._present(target)
         return [it for it in self._successors_of(concept) if not it.fault] if concept else []
+
+    def candidates(self, standing: Standing) -> pd.DataFrame:
+        """What might take the place of each approval that is on hold, in the form of proposals."""
+        rows = [
+            (*held.key, rank, *concept.target, concept.concept_name, 0.0, "review", held.evidence)
+            for held in standing.on_hold
+            for rank, concept in enumerate(self.suggestions(held.target), 1)
+            if not standing.rejects(held.key, concept.target)
+        ]
+        names = [*Key._fields, "rank", *Target._fields, "concept_name", "probability", "status", "evidence"]
+        return pd.DataFrame(rows, columns=names)
 
     def measured(self, approvals: Collection[Decision]) -> dict[str, Measured]:
         """What each target measures, by LOINC code."""

@@ -14,9 +14,10 @@ from itertools import batched
 from omop_gram.errors import InputError
 from omop_gram.labs.review.decisions import Decision, Key, Standing
 from omop_gram.warehouse.connection import Warehouse
-from omop_gram.warehouse.terminology import VALUES_A_QUERY
-from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Row, difference, find
-from omop_gram.warehouse.writeback.i2b2_metadata import NULL, are_on_its_scale, units_of, value_metadata
+from omop_gram.warehouse.layouts.i2b2.value_metadata import NULL, are_on_its_scale, units_of, value_metadata
+from omop_gram.warehouse.schemas import columns
+from omop_gram.warehouse.terminology import LOINC_TERM, VALUES_A_QUERY
+from omop_gram.warehouse.writeback.changes import OUR_NAME, Change, Found, Row, difference, find
 from omop_gram.warehouse.writeback.ledger import Ledger
 
 log = logging.getLogger(__name__)
@@ -24,9 +25,8 @@ log = logging.getLogger(__name__)
 DIMENSION = "concept_dimension"
 PATH_LENGTH, NAME_LENGTH, CODE_LENGTH = 700, 2000, 50
 UNDER_A_LEAF = f"{OUR_NAME}/leaf"  # Marks a child for whose sake a leaf became a folder, so that it can change back.
-MARKS = [OUR_NAME, UNDER_A_LEAF]
+MARKS: list[str] = [OUR_NAME, UNDER_A_LEAF]
 
-_LOINC_TERM = re.compile(r"(?i)(?:[^:]*LOINC|LNC?):(\d{1,7}-\d)")
 _BY_PATH = {"c_tablename": DIMENSION, "c_columnname": "concept_path", "c_operator": "LIKE"}
 
 
@@ -34,13 +34,12 @@ def changes(warehouse: Warehouse, ledger: Ledger, in_use: Collection[Key]) -> li
     warehouse.require(DIMENSION, "concept_path", "concept_cd", "sourcesystem_cd")
     placed = _placeable(ledger, in_use)
     loincs = sorted({decision.target.loinc for decision in ledger.approvals})
-    roots = find(warehouse, "table_access", "common/writeback/rows_where", where={})
 
     def our_rows_and_terms(table: str, code_column: str) -> list[Row]:
         return find(warehouse, table, "i2b2/writeback/terms", code_column=code_column, loincs=loincs, marks=MARKS)
 
     dimension = our_rows_and_terms(DIMENSION, "concept_cd")
-    ontologies = {table: our_rows_and_terms(table, "c_basecode") for table in _ontology_tables(warehouse, roots)}
+    ontologies = {table: our_rows_and_terms(table, "c_basecode") for table in _writable_tables(warehouse)}
     terms = {table: _terms_by_path(rows, placed) for table, rows in ontologies.items()}
     paths: dict[str, set[str]] = defaultdict(set)
     for row in dimension:
@@ -60,6 +59,7 @@ def changes(warehouse: Warehouse, ledger: Ledger, in_use: Collection[Key]) -> li
 
     wanted: dict[str, list[Row]] = defaultdict(list)
     if missing or misfits:
+        roots = find(warehouse, "table_access", "common/writeback/rows_where", where={})
         table, folder = _our_folder(roots, list(missing.values()), misfits)
         wanted[table].append(folder)
         for loinc, decision in missing.items():
@@ -153,8 +153,14 @@ def _without_null(units: Iterable[str]) -> tuple[str, ...]:
     return tuple("" if unit == NULL else unit for unit in units)
 
 
-def _ontology_tables(warehouse: Warehouse, roots: list[Row]) -> list[str]:
-    present = sorted({table for table in map(_table_of, roots) if warehouse.has(table, "c_fullname")})
+def tables_of(warehouse: Warehouse) -> list[str]:
+    """Those that `table_access` names and that this account may read."""
+    named = warehouse.query("i2b2/ontology_table", columns(text="name"))["name"].to_pylist()
+    return sorted(filter(warehouse.has, set(map(_table_name, named))))
+
+
+def _writable_tables(warehouse: Warehouse) -> list[str]:
+    present = [table for table in tables_of(warehouse) if warehouse.has(table, "c_fullname")]
     for table in present:
         warehouse.require(table, "c_basecode", "c_visualattributes", "c_dimcode", "sourcesystem_cd")
     if not present:
@@ -165,8 +171,8 @@ def _ontology_tables(warehouse: Warehouse, roots: list[Row]) -> list[str]:
     return present
 
 
-def _table_of(root: Row) -> str:
-    return (root["c_table_name"] or "").strip().rpartition(".")[2].lower()
+def _table_name(c_table_name: str | None) -> str:
+    return (c_table_name or "").strip().rpartition(".")[2].lower()
 
 
 def _terms_by_path(rows: list[Row], targets: Collection[str]) -> list[Row]:
@@ -198,7 +204,7 @@ def _our_folder(roots: list[Row], missing: list[Decision], misfits: list[tuple[D
         )
     root = min(labs, key=lambda root: (len(root["c_fullname"]), root["c_fullname"]))
     top = root | {"c_dimcode": root["c_fullname"], "c_facttablecolumn": None}
-    return _table_of(root), _term(top, "", None, "Further LOINC terms (omop-gram)", first)
+    return _table_name(root["c_table_name"]), _term(top, "", None, "Further LOINC terms (omop-gram)", first)
 
 
 def _term_in_its_unit(folder: Row, decision: Decision, sites_term: Row) -> Row:
@@ -250,9 +256,7 @@ def _difference(
     marked = [row for row in found if row["sourcesystem_cd"] in MARKS]
     others = [row[path] for row in marked if row[code] and row[code] not in codes and not _loinc(row[code])]
     theirs = {it for other in others for it in (other, _parent(other), _parent(_parent(other)))}
-    return difference(
-        warehouse, table, [path], found=marked, wanted=wanted, is_ours=lambda row: row[path] not in theirs
-    )
+    return difference(warehouse, table, [path], wanted, Found(marked, lambda row: row[path] not in theirs))
 
 
 def _leaves_and_folders(
@@ -307,7 +311,7 @@ def _kind(term: Row) -> str:
 
 
 def _loinc(concept_cd: str | None) -> str:
-    return match[1] if (match := _LOINC_TERM.fullmatch((concept_cd or "").strip())) else ""
+    return match[1] if (match := LOINC_TERM.fullmatch((concept_cd or "").strip())) else ""
 
 
 def _day(decision: Decision) -> datetime:

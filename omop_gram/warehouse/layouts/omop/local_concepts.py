@@ -7,14 +7,14 @@ from itertools import count
 
 from omop_gram.errors import InputError
 from omop_gram.labs.review.decisions import Key, Standing
+from omop_gram.warehouse.terminology import LOCAL_IDS
 from omop_gram.warehouse.writeback.changes import OUR_NAME, Row
 from omop_gram.warehouse.writeback.ledger import Ledger
 
 log = logging.getLogger(__name__)
 
-LOCAL_IDS = range(2_000_000_001, 2**31)  # From OHDSI's convention up to the CDM's `integer`.
-FIRST_ID = 2_100_000_001  # Sites number their own concepts from the start of that range.
-CODE_LENGTH = 50  # In OMOP and in i2b2.
+FIRST_ID = 2_100_000_001  # Sites number their own concepts from the start of LOCAL_IDS.
+CODE_LENGTH = 50
 
 
 def recogniser(ledger: Ledger) -> Callable[[int, str], bool]:
@@ -24,7 +24,7 @@ def recogniser(ledger: Ledger) -> Callable[[int, str], bool]:
         keys[local_id].append(key)
 
     def is_ours(local_id: int, code: str) -> bool:
-        return any(code in _possible_codes(key, local_id) for key in keys.get(local_id, ()))
+        return any(code == key.code or code in _possible_codes(key, local_id) for key in keys.get(local_id, ()))
 
     return is_ours
 
