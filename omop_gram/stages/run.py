@@ -15,11 +15,11 @@ from omop_gram.errors import InputError, OmopGramError, UnreachableError
 from omop_gram.files.protection import refuse_overwriting
 from omop_gram.job import drift, source_sizes
 from omop_gram.job import inputs as run_inputs
+from omop_gram.job.extraction import available_parts, ensure_labs, ensure_panels, store_dictionary
+from omop_gram.job.hierarchy import refresh_hierarchy
 from omop_gram.job.inputs import DONE, UNCHANGED, Options
 from omop_gram.job.studies import ScheduledStudy, scheduled, with_models
 from omop_gram.settings import RUN_STAGES, refuse_unknown
-from omop_gram.stages.build_ccs import refresh_hierarchy
-from omop_gram.stages.extract import available_parts, ensure_labs, ensure_panels, store_dictionary
 from omop_gram.stages.prediction import update_risks
 from omop_gram.stages.prediction.predict import command_of
 from omop_gram.stages.write_report import DEFAULT_FILE

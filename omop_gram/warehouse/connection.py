@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from types import TracebackType
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import pyarrow as pa
 
@@ -12,10 +12,9 @@ from omop_gram.db import Database, Sql, TableName, open_database
 from omop_gram.errors import InputError, OmopGramError
 from omop_gram.settings import Access, Settings
 from omop_gram.warehouse import tables
-from omop_gram.warehouse.results.binding import Place
+from omop_gram.warehouse.results.binding import CdmLocation
 from omop_gram.warehouse.results.store import Results
-
-Layout = Literal["omop", "i2b2"]
+lazy from omop_gram.warehouse.layouts import Layout, layout_of  # They work through a Warehouse.
 
 # How engines' type names start, for each declared type. Anything else is cast.
 _STORED_AS = {
@@ -61,7 +60,7 @@ class Warehouse:
         if self._results_dsn:
             self._open.append(open_database(self._results_dsn, read_only=self._only_reads))
         recorded = {"engine": self.db.engine, **self.settings.printable, **self._options}
-        cdm = Place(self.db, self.cdm_schema)
+        cdm = CdmLocation(self.db, self.cdm_schema)
         return Results(self._open[-1], self.settings.results_schema, cdm, recorded, self._look_again)
 
     @cached_property
@@ -84,9 +83,7 @@ class Warehouse:
 
     @property
     def layout(self) -> Layout:
-        """An i2b2 that is only views over an OMOP warehouse is read as OMOP."""
-        has_omop_records = self.has("condition_occurrence") or self.has("measurement")
-        return "i2b2" if not has_omop_records and any(map(self.has, tables.I2B2)) else "omop"
+        return layout_of(self)
 
     def source_name(self) -> str:
         return self.query("omop/source_name", pa.schema([("source_name", pa.string())]))["source_name"][0].as_py()
@@ -154,8 +151,12 @@ class Warehouse:
             yield table
 
     def _context(self, parameters: dict[str, Any]) -> dict[str, Any]:
-        shared = {"cdm": _ByName(self.declared), "stored": _ByName(self.table), "has": self.has, "layout": self.layout}
-        return shared | parameters
+        shared = {
+            "cdm": _ByName(self.declared),
+            "stored": _ByName(self.table),
+            "has": self.has,
+        }
+        return shared | {"layout": self.layout.name} | parameters
 
 
 class _ByName:
@@ -175,6 +176,17 @@ def connect(
     results_dsn: str | None = None,
     **other_settings: str,
 ) -> Warehouse:
-    """Opens a warehouse. What is not given comes from the environment, `omop-gram.toml` or the defaults."""
+    """Opens a warehouse. What is not given comes from the environment, `omop-gram.toml` or the defaults.
+
+    Args:
+        dsn: The database's URL, such as `postgresql://user@host/database` or `duckdb:///warehouse.duckdb`.
+        cdm_schema, vocabulary_schema: Where the patients' tables and the vocabulary are.
+        results_schema, results_dsn: Where our own tables go.
+        other_settings: Any other setting, by its name in `omop-gram.toml`.
+
+    Example:
+        with connect("duckdb:///warehouse.duckdb") as warehouse:
+            extract(warehouse)
+    """
     schemas = {"cdm_schema": cdm_schema, "vocabulary_schema": vocabulary_schema, "results_schema": results_schema}
     return Warehouse(Settings.resolve(dsn=dsn, results_dsn=results_dsn, **schemas, **other_settings))

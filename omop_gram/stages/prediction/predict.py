@@ -11,7 +11,7 @@ import pandas as pd
 
 from omop_gram.errors import InputError
 from omop_gram.gram import checkpoint
-from omop_gram.stages.build_ccs import ensure_hierarchy
+from omop_gram.job.hierarchy import ensure_hierarchy
 from omop_gram.study.data.observation import PERIODS_DESCRIBED, PeriodKind
 from omop_gram.study.data.records import as_dates
 from omop_gram.study.definition import HEART_FAILURE, HF, Design, Study, Training

@@ -2,9 +2,9 @@
 
 from omop_gram.errors import InputError
 from omop_gram.job import inputs
+from omop_gram.job.hierarchy import ensure_hierarchy
 from omop_gram.job.inputs import DONE, UNCHANGED
 from omop_gram.job.studies import ScheduledStudy
-from omop_gram.stages.build_ccs import ensure_hierarchy
 from omop_gram.stages.prediction.predict import command_of, predict
 from omop_gram.study.models.saved_model import holds_model, load_model
 from omop_gram.warehouse import Warehouse

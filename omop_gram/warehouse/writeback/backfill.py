@@ -1,5 +1,6 @@
 """The backfill: approved concepts written into `measurement`, with a record of what each row held before."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.writeback.ledger import Ledger
 from omop_gram.warehouse.writeback.measurements import stored_tables, view_obstacle
 from omop_gram.warehouse.writeback.writer import Writer, portable
+
+log = logging.getLogger(__name__)
 
 # The code, unit and concept ids are those that a row had stored before we filled it.
 _BACKFILLED_KEY = ["measurement_id", "code", "unit"]
@@ -51,22 +54,11 @@ class Backfill:
         return sum(move.use.n_rows for move in self.moves if move.changes_rows)
 
     def leaves(self, usage: Usage) -> Usage:
-        moves = {move.use: move for move in self.moves}
-        return Usage(
-            [
-                use._replace(concept_id=move.concept_id, source_concept_id=move.source_concept_id) if move else use
-                for use in usage.uses
-                for move in [moves.get(use)]
-            ]
-        )
+        moved = {use: use._replace(concept_id=new, source_concept_id=source) for use, new, source, _ in self.moves}
+        return Usage([moved.get(use, use) for use in usage.uses])
 
     def __bool__(self) -> bool:
         return bool(self.moves or self.undone)
-
-
-def read_usage(warehouse: Warehouse, ledger: Ledger) -> Usage:
-    has_claims = ledger.backfills and not view_obstacle(warehouse) and warehouse.results.exists(BACKFILLED)
-    return Usage.read(warehouse, warehouse.results.name(BACKFILLED) if has_claims else None)
 
 
 def n_fillable(usage: Usage, standing: Standing) -> int:
@@ -74,8 +66,8 @@ def n_fillable(usage: Usage, standing: Standing) -> int:
 
 
 def refuse_unsafe_backfill(warehouse: Warehouse) -> None:
-    if warehouse.layout == "i2b2":
-        raise InputError("A backfill is for OMOP. i2b2 finds facts through their paths, so they are never rewritten.")
+    if refusal := warehouse.layout.backfill_refusal:
+        raise InputError(refusal)
     if obstacle := view_obstacle(warehouse):
         raise InputError(f"A backfill keeps what it overwrites beside the measurements, for undo, but {obstacle}.")
     warehouse.require("measurement", "measurement_id", "measurement_concept_id")
@@ -119,6 +111,12 @@ def planned_backfill(
     moves = [it for it in map(move, usage.uses) if it.changes_rows or it.step != it.use.step]
     if (moves and not filling) or view_obstacle(warehouse):
         refuse_unsafe_backfill(warehouse)  # The table may have been built anew since, or be in the midst of that.
+    if replaced := [it.use for it in moves if filling and it.step == filling and it.use.concept_id and it.changes_rows]:
+        log.warning(
+            "The backfill replaces a concept that is no valid LOINC in %d result(s), such as %d for %s. "
+            "`map-labs undo` gives it back.",
+            *(sum(use.n_rows for use in replaced), replaced[0].concept_id, replaced[0].key),
+        )
     return Backfill(moves, sorted(before.backfills & undone))
 
 
@@ -157,7 +155,9 @@ def write_backfill(writer: Writer, backfill: Backfill) -> None:
 
 def _is_fillable(use: Use, standing: Standing) -> bool:
     decision = standing.mapping(use.key)
-    return bool(use.lacks_loinc and decision and decision.target.concept_id != use.concept_id)
+    if not (decision and use.lacks_loinc):
+        return False
+    return not use.concept_id or (decision.may_replace and decision.target.concept_id != use.concept_id)
 
 
 def _arrow(moves: list[Move]) -> pa.Table:

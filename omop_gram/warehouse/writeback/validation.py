@@ -3,16 +3,13 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
 
 from omop_gram.labs.review import usagi
 from omop_gram.labs.review.decisions import Decision, Key
 from omop_gram.labs.review.verdicts import Problem, Review, RowError, looks_like_a_spreadsheets_work
-from omop_gram.warehouse.connection import Layout
-from omop_gram.warehouse.terminology import split_prefix
-from omop_gram.warehouse.writeback import i2b2_metadata
-from omop_gram.warehouse.writeback.targets import Vocabulary
+from omop_gram.warehouse.layouts import Layout
+from omop_gram.warehouse.writeback.targets import TargetConcepts
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +17,7 @@ UNIT_IS_MEANT = "unit-ok"  # In the comment, which Usagi, the page and a spreads
 _DOMAINS_OF_RESULTS = {"Unit", "Meas Value", "Meas Value Operator"}
 
 
-def validated(review: Review, vocabulary: Vocabulary, in_use: Collection[Key], layout: Layout) -> list[Decision]:
+def validated(review: Review, vocabulary: TargetConcepts, in_use: Collection[Key], layout: Layout) -> list[Decision]:
     """The decisions of the valid rows, at most one outcome a key, with keys and targets as the warehouse spells them.
 
     The other rows are added to the review's problems.
@@ -29,17 +26,21 @@ def validated(review: Review, vocabulary: Vocabulary, in_use: Collection[Key], l
     review.problems = [it._replace(key=codes.meant(it.key)) for it in review.problems]
     by_key: dict[Key, list[Decision]] = defaultdict(list)
     for decision in review.decisions:
-        with _noting(review, decision._replace(key=codes.meant(decision.key))):
+        try:
             key = codes.spelled(decision.key)
             concept = vocabulary.find(decision.target)
             known = {"target": concept.target, "target_name": concept.concept_name} if concept else {}
             by_key[key].append(decision._replace(key=key, units_in_use=codes.units(key), **known))  # type: ignore[arg-type]
+        except RowError as error:
+            review.problems.append(Problem(decision.file_row, codes.meant(decision.key), str(error)))
     decisions = []
     for of_key in by_key.values():
         outcomes = _outcomes([decision for decision in of_key if decision.verdict != "rejected"], vocabulary)
         for decision in outcomes:
-            with _noting(review, decision):
+            try:
                 _check(decision, outcomes, vocabulary, layout)
+            except RowError as error:
+                review.problems.append(Problem(decision.file_row, decision.key, str(error)))
         chosen = {decision.target.identity for decision in outcomes}
         decisions += outcomes[:1] + [
             it for it in of_key if it.verdict == "rejected" and it.target.identity not in chosen
@@ -48,14 +49,6 @@ def validated(review: Review, vocabulary: Vocabulary, in_use: Collection[Key], l
     decisions = _without_invalid(review, decisions, by_key)
     _warn_of_doubts(decisions)
     return decisions
-
-
-@contextmanager
-def _noting(review: Review, decision: Decision) -> Iterator[None]:
-    try:
-        yield
-    except RowError as error:
-        review.problems.append(Problem(decision.file_row, decision.key, str(error)))
 
 
 def _without_invalid(review: Review, decisions: list[Decision], by_key: dict[Key, list[Decision]]) -> list[Decision]:
@@ -82,7 +75,7 @@ def _warn_of_doubts(decisions: list[Decision]) -> None:
         )
 
 
-def _outcomes(decisions: list[Decision], vocabulary: Vocabulary) -> list[Decision]:
+def _outcomes(decisions: list[Decision], vocabulary: TargetConcepts) -> list[Decision]:
     """Old Usagi files have no mappingType: a code's unit or value is just one more target beside the test."""
 
     def is_the_test(decision: Decision) -> bool:
@@ -92,7 +85,7 @@ def _outcomes(decisions: list[Decision], vocabulary: Vocabulary) -> list[Decisio
     return list(filter(is_the_test, decisions)) or decisions
 
 
-def _check(decision: Decision, of_its_key: list[Decision], vocabulary: Vocabulary, layout: Layout) -> None:
+def _check(decision: Decision, of_its_key: list[Decision], vocabulary: TargetConcepts, layout: Layout) -> None:
     target = decision.target
     if rival := next((it for it in of_its_key if it.target != target), None):
         raise RowError(
@@ -102,15 +95,18 @@ def _check(decision: Decision, of_its_key: list[Decision], vocabulary: Vocabular
         return
     if vocabulary.is_loaded:
         vocabulary.check(target, vocabulary.find(target))
-    if layout == "i2b2" and not target.loinc:
-        raise RowError(f"i2b2 needs a LOINC code, and the warehouse has none for {target}. Give one in {usagi.LOINC}.")
+    if not (layout.maps_by_concept_id or target.loinc):
+        raise RowError(
+            f"{layout.title} needs a LOINC code, and the warehouse has none for {target}. Give one in {usagi.LOINC}."
+        )
 
 
-def _check_units(review: Review, decisions: list[Decision], vocabulary: Vocabulary) -> None:
+def _check_units(review: Review, decisions: list[Decision], vocabulary: TargetConcepts) -> None:
     """A row for every unit answers for the units in use, except those that another row takes away from its target."""
     decided = {it.key for it in decisions if it.verdict != "rejected"}
     rejected = {(it.key, it.target.identity) for it in decisions if it.verdict == "rejected"}
     approvals = [it for it in decisions if it.verdict == "approved" and UNIT_IS_MEANT not in it.comment.lower()]
+    approvals = [it for it in approvals if it.key.unit or any(it.units_in_use)]  # Setting up to read units is slow.
     measured = vocabulary.measured(approvals)
     for decision in approvals:
         key, target = decision.key, decision.target
@@ -135,7 +131,7 @@ class _Codes:
     """The lab codes that the warehouse's results have."""
 
     def __init__(self, in_use: Collection[Key], layout: Layout) -> None:
-        self._in_i2b2 = layout == "i2b2"
+        self._layout = layout
         self._units: dict[Key, set[str]] = defaultdict(set)
         self._sources: dict[str, set[str]] = defaultdict(set)
         for key in in_use:
@@ -153,7 +149,7 @@ class _Codes:
     def meant(self, key: Key) -> Key:
         """Whose results a row is about, even if the row cannot be applied."""
         code = key.code if key.code in self._sources else self._lookalike(key.code.strip()) or key.code.strip()
-        source = split_prefix(code)[0] if self._in_i2b2 else key.source
+        source = self._layout.split_code(code, key.source)[0]
         return Key(source or min(self._sources.get(code, ()), default=""), code, key.unit)
 
     def spelled(self, key: Key) -> Key:
@@ -173,7 +169,7 @@ class _Codes:
         if key.unit == "":  # Proposed from a list of codes that gave no units.
             return key.every_unit() if len(units) == 1 else key
         unit = key.unit.strip()
-        if self._in_i2b2 and unit == i2b2_metadata.NULL:
+        if unit == self._layout.null_unit:
             return key._replace(unit="")
         meant = next((known for known in units if known and _skeleton(known) == _skeleton(unit)), unit)
         if unit not in units and meant != unit:
