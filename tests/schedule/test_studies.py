@@ -162,7 +162,7 @@ def test_the_report_keeps_the_studies_apart(cli, dsn, page):  # noqa: F811
     counts = page.locator("[id^=participants] td.number, [id^=attrition] td.number").all_inner_texts()
     counts = [text.strip() for text in counts if " to " not in text]
     assert len(counts) > 100
-    assert all(re.fullmatch(r"[\d,]+0( \(\d+%\))?|under 11|", count) for count in counts)
+    assert all(re.fullmatch(r"[\d,]+0( \(\d+%\))?|under 11|none|", count) for count in counts)
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 

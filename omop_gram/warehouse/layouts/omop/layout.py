@@ -40,7 +40,7 @@ class Omop(Layout):
         condition_occurrence="no diagnoses or predictions",
         measurement="no lab aggregates",
         visit_occurrence="diagnoses are grouped by date",
-        observation_period="observation runs from the first to the last visit",
+        observation_period="leaving is unknown, so everyone is followed to the end of the data",
         death="nobody counts as dead",
         observation="its ICD codes are missed",
         procedure_occurrence="its ICD codes are missed",
