@@ -86,7 +86,7 @@ def test_ten_year_risks_of_death_in_a_survey_that_follows_half_for_less(shared, 
                 )
             ),
         )
-        options = {"horizon_days": 3650, "members": 1, "max_epochs": 2, "folds": 3, "explain": False}
+        options = {"horizon_days": 3650, "members": 3, "max_epochs": 1, "folds": 3, "explain": False}
         result = omop_gram.predict(warehouse, "death", target_cohort=1, outcome_cohort=outcome, **options)
         test = warehouse.results.read(of_study(HF_TEST_PREDICTION, "death"), model="default")
     assert str(result.as_of) == "2015-12-31"
