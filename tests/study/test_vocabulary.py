@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
-from omop_gram.terminology.equivalents import equivalents
 
 from omop_gram.gram.sequences import Sequences
 from omop_gram.gram.settings import Settings, named
 from omop_gram.ragged import Ragged
 from omop_gram.study.data.records import Meanings
 from omop_gram.study.models.vocabulary import Coded, ModelVocabulary
+from omop_gram.terminology.equivalents import equivalents
 
 CODES = ["common", "new", "rare", "unplaced"]
 HIERARCHY = {
