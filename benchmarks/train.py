@@ -13,7 +13,7 @@ from benchmarks.baselines import dense_gram
 from omop_gram.gram.glove import starting_embeddings
 from omop_gram.gram.kernels import product_type, tuned_for_training
 from omop_gram.gram.sequences import Sequences
-from omop_gram.gram.settings import Settings, named
+from omop_gram.gram.settings import ModelSettings, named
 from omop_gram.gram.tasks import NextVisit, Outcome, Task
 from omop_gram.gram.training import Trainer, best_device
 from omop_gram.ragged import Ragged, offsets_of
@@ -23,13 +23,13 @@ def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks train", description=__doc__)
     parser.add_argument("shape", choices=dense_gram.SHAPES)
     parser.add_argument("--baseline-batches", type=int, default=30, help="how many the dense form samples")
-    parser.add_argument("--optimiser", choices=["adam", "adadelta"], default=Settings.optimiser)
+    parser.add_argument("--optimiser", choices=["adam", "adadelta"], default=ModelSettings.optimiser)
     chosen = parser.parse_args(arguments)
     shape = dense_gram.SHAPES[chosen.shape]
     task, ancestors = task_of(dense_gram.patients(shape), shape), Ragged.of(list(dense_gram.ancestors(shape)))
     settings = named("gram", f"paper-{chosen.shape}")
     if chosen.optimiser == "adam":
-        settings = replace(settings, optimiser="adam", learning_rate=Settings.learning_rate)
+        settings = replace(settings, optimiser="adam", learning_rate=ModelSettings.learning_rate)
 
     Trainer(task.take(np.arange(settings.batch)), ancestors, settings, seed=0).epoch()  # the baseline warms up too
     trainer = Trainer(task, ancestors, settings, seed=0)
@@ -59,7 +59,7 @@ def main(arguments: list[str]) -> None:
     print(json.dumps(case | {name: round(value, 2) for name, value in figures.items()}))
 
 
-def gru_products(visits: int, settings: Settings) -> float:
+def gru_products(visits: int, settings: ModelSettings) -> float:
     """Seconds for the GRU's matrix products alone, forward and backward, in large blocks and training's type."""
     device, rows, repeats = best_device(), 2048, 50
     kind = product_type(device, settings.hidden) or torch.float32

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from omop_gram.gram import kernels
 from omop_gram.gram.batches import Batch, Codes
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 
 
 class Attention(nn.Module):
@@ -31,7 +31,9 @@ class Gram(nn.Module):
     Saved models store the weights under the names of these attributes.
     """
 
-    def __init__(self, settings: Settings, nodes: int, outputs: int, visit_context: int = 0, context: int = 0) -> None:
+    def __init__(
+        self, settings: ModelSettings, nodes: int, outputs: int, visit_context: int = 0, context: int = 0
+    ) -> None:
         super().__init__()
         self.basic = nn.Parameter(torch.empty(nodes, settings.embedding).uniform_(-0.1, 0.1))  # e
         self.attention = Attention(settings.embedding, settings.attention) if settings.attends else None

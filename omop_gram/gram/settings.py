@@ -9,7 +9,7 @@ Ancestors = Literal["hierarchy", "none", "random", "parent", "parent_if_rare"]
 
 
 @dataclass(frozen=True)
-class Settings:
+class ModelSettings:
     ancestors: Ancestors = "hierarchy"  # what a code attends to, or is replaced by
     glove: bool = True
     min_people: int = 5  # a node that fewer training people have gets no embedding
@@ -51,20 +51,20 @@ PAPER_MODELS = tuple(_VARIANTS)
 MODELS = ("default", *PAPER_MODELS)
 
 
-def _paper(embedding: int, hidden: int, l2: float) -> Settings:
-    sizes = Settings(embedding=embedding, hidden=hidden, attention=100, l2=l2, dropout=0.6)
+def _paper(embedding: int, hidden: int, l2: float) -> ModelSettings:
+    sizes = ModelSettings(embedding=embedding, hidden=hidden, attention=100, l2=l2, dropout=0.6)
     return replace(sizes, optimiser="adadelta", learning_rate=1.0, batch=100, max_epochs=100, patience=5)
 
 
 PRESETS = {
-    "default": Settings(),
+    "default": ModelSettings(),
     "paper-hf": _paper(200, 100, 0.001),
     "paper-mimic": _paper(400, 400, 0.0001),
     "paper-sutter": _paper(500, 500, 0.0001),
 }
 
 
-def named(model: str = "default", preset: str = "default", **changes: int | None) -> Settings:
+def named(model: str = "default", preset: str = "default", **changes: int | None) -> ModelSettings:
     """One of MODELS, with the sizes and optimiser of one of PRESETS. The paper's models read codes only."""
     for kind, name, known in (("method", model, MODELS), ("preset", preset, PRESETS)):
         if name not in known:

@@ -16,7 +16,7 @@ from omop_gram.gram.batches import Batch, ordered_rows, similar_rows
 from omop_gram.gram.checkpoint import Checkpoint
 from omop_gram.gram.kernels import threads_for, tuned_for_training
 from omop_gram.gram.model import Gram
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 from omop_gram.gram.tasks import Loss, Task
 from omop_gram.ragged import Ragged
 
@@ -38,7 +38,7 @@ class Trainer:
     """One network and its optimiser. `ancestors` lists each code's nodes; `basic` starts their embeddings."""
 
     def __init__(
-        self, task: Task, ancestors: Ragged, settings: Settings, seed: int, basic: np.ndarray | None = None
+        self, task: Task, ancestors: Ragged, settings: ModelSettings, seed: int, basic: np.ndarray | None = None
     ) -> None:
         self.task, self.ancestors, self.settings, self.seed = task, ancestors, settings, seed
         widths = task.sequences.visit_context.shape[1], task.sequences.context.shape[1]
@@ -107,7 +107,7 @@ class Trainer:
         return task.loss(Batch(task.runs, self.ancestors, rows, self.network.device))
 
 
-def _optimiser(network: Gram, settings: Settings) -> torch.optim.Optimizer:
+def _optimiser(network: Gram, settings: ModelSettings) -> torch.optim.Optimizer:
     """With L2 on every matrix but the GRU's. The decay is the gradient of `l2` times the sum of squares."""
     penalised: list[torch.Tensor] = []
     free: list[torch.Tensor] = []

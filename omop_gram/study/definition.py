@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from omop_gram.errors import InputError
-from omop_gram.gram.settings import Settings, named
+from omop_gram.gram.settings import ModelSettings, named
 from omop_gram.study import heart_failure
 from omop_gram.study.data.observation import PeriodKind
 from omop_gram.study.data.records import YEAR
@@ -106,7 +106,7 @@ class Training:
             raise InputError("--folds is 3 to 20, or 1 to test on the held-out people alone.")
         self.settings()
 
-    def settings(self) -> Settings:
+    def settings(self) -> ModelSettings:
         return named(self.method, self.preset, members=self.members, max_epochs=self.max_epochs)
 
 

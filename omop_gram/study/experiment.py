@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.errors import InputError
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 from omop_gram.study.data import splits
 from omop_gram.study.data.case_control import matched_population
 from omop_gram.study.data.follow_up import FollowUp
@@ -88,7 +88,7 @@ class Experiment:
         return Sample(histories, entries, self.design.horizons)
 
     def train(
-        self, settings: Settings, trials: int = 0, checkpoints: Path | None = None
+        self, settings: ModelSettings, trials: int = 0, checkpoints: Path | None = None
     ) -> tuple[RiskModel, pd.DataFrame]:
         """The model and its learning curves. One trained on matched sets is recalibrated on an unsampled cohort."""
         training = self.training
@@ -96,7 +96,7 @@ class Experiment:
             self.part(self.cohort, "recalibrate", self._least_to_train // 2) if self.design.case_control else None
         )
 
-        def loss_of(candidate: Settings) -> float:
+        def loss_of(candidate: ModelSettings) -> float:
             return train_risk_model(training, candidate, self.seed, checkpoints)[1].validation_loss.min()
 
         settings = random_search(settings, trials, self.seed, loss_of)

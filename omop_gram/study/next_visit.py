@@ -14,7 +14,7 @@ from omop_gram.errors import InputError
 from omop_gram.gram.batches import Batch
 from omop_gram.gram.scoring import batches, next_visit_probabilities
 from omop_gram.gram.sequences import Sequences
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 from omop_gram.gram.tasks import NextVisit
 from omop_gram.ragged import Ragged
 from omop_gram.study.data import splits
@@ -117,7 +117,7 @@ class NextVisitStudy:
         return {"most frequent": scorer(0), "repeat the history": scorer(1)}
 
     def train(
-        self, settings: Settings, seed: int, rows: np.ndarray | None = None, checkpoints: Path | None = None
+        self, settings: ModelSettings, seed: int, rows: np.ndarray | None = None, checkpoints: Path | None = None
     ) -> NextVisitModel:
         rows = self.parts[0] if rows is None else rows
         training = Coded(self.but_last(rows), self.meanings)
@@ -149,7 +149,7 @@ class NextVisitModel:
     """The softmax shares 1 among the labels, so it is calibrated into each label's own probability."""
 
     study: NextVisitStudy
-    settings: Settings
+    settings: ModelSettings
     reader: Reader
     ancestors: Ragged
     ensemble: Ensemble

@@ -9,7 +9,7 @@ import torch
 from torch import backends
 
 from omop_gram.gram.scoring import outcome_logits
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 from omop_gram.gram.tasks import Outcome
 from omop_gram.gram.training import Trainer
 from tests.gram.toy import ANCESTORS, histories
@@ -41,7 +41,7 @@ def defaults_put_back():
 
 def train(hidden=8):
     task = Outcome(histories(40), np.arange(40) % 3 == 0)
-    trainer = Trainer(task, ANCESTORS, Settings(embedding=8, hidden=hidden, attention=4, max_epochs=2), 0)
+    trainer = Trainer(task, ANCESTORS, ModelSettings(embedding=8, hidden=hidden, attention=4, max_epochs=2), 0)
     assert len(trainer.fit(task)) == 2
     return outcome_logits([trainer.network], task.sequences, ANCESTORS)
 

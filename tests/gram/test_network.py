@@ -10,13 +10,13 @@ from omop_gram.gram import kernels
 from omop_gram.gram.batches import Batch
 from omop_gram.gram.model import Gram
 from omop_gram.gram.scoring import outcome_logits
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 from omop_gram.gram.tasks import NextVisit, Outcome
 from omop_gram.ragged import Ragged
 from tests.gram.toy import ANCESTORS, NODES, histories
 
 CPU = torch.device("cpu")
-SETTINGS = Settings(embedding=6, hidden=5, attention=4, dropout=0)
+SETTINGS = ModelSettings(embedding=6, hidden=5, attention=4, dropout=0)
 
 
 def dense_states(model, sequences, row):

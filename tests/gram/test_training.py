@@ -7,13 +7,13 @@ import torch
 from omop_gram.errors import InputError, OmopGramError
 from omop_gram.gram import glove
 from omop_gram.gram.scoring import outcome_logits
-from omop_gram.gram.settings import PAPER_MODELS, Settings, named
+from omop_gram.gram.settings import PAPER_MODELS, ModelSettings, named
 from omop_gram.gram.tasks import Outcome
 from omop_gram.gram.training import Trainer
 from omop_gram.ragged import Ragged
 from tests.gram.toy import ANCESTORS, histories, roc_auc_score
 
-SETTINGS = Settings(embedding=8, hidden=8, attention=4, batch=32, max_epochs=6, learning_rate=0.02)
+SETTINGS = ModelSettings(embedding=8, hidden=8, attention=4, batch=32, max_epochs=6, learning_rate=0.02)
 on_cpu = pytest.mark.skipif(torch.cuda.is_available(), reason="a GPU adds in no fixed order")
 
 

@@ -7,7 +7,7 @@ from scipy import sparse, special
 from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
 
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 from omop_gram.study.data import splits
 from omop_gram.study.data.follow_up import OUTCOME, FollowUp
 from omop_gram.study.evaluation.accuracy import recalls
@@ -110,6 +110,6 @@ def test_accuracy_at_k_averages_labels_and_also_pools_them():
 
 def test_the_search_keeps_to_its_budget_and_picks_the_lowest_loss():
     tried = []
-    best = random_search(Settings(), 6, 0, lambda settings: tried.append(settings) or settings.l2)
+    best = random_search(ModelSettings(), 6, 0, lambda settings: tried.append(settings) or settings.l2)
     assert len(set(tried)) == 7
-    assert (best.l2, best.members) == (min(settings.l2 for settings in tried), Settings().members)
+    assert (best.l2, best.members) == (min(settings.l2 for settings in tried), ModelSettings().members)

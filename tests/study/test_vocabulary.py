@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from omop_gram.gram.sequences import Sequences
-from omop_gram.gram.settings import Settings, named
+from omop_gram.gram.settings import ModelSettings, named
 from omop_gram.ragged import Ragged
 from omop_gram.study.data.records import Meanings
 from omop_gram.study.models.vocabulary import Coded, ModelVocabulary
@@ -52,7 +52,7 @@ def test_random_ancestors_are_five_and_not_the_real_ones():
 
 
 def test_known_codes_keep_their_nodes_whatever_their_number_or_the_new_hierarchy():
-    assert read(Settings(), ["rare", "common"], {"common": ["elsewhere"]}) == [
+    assert read(ModelSettings(), ["rare", "common"], {"common": ["elsewhere"]}) == [
         "kind chapter ROOT",
         "common kind chapter ROOT",
     ]
@@ -60,7 +60,7 @@ def test_known_codes_keep_their_nodes_whatever_their_number_or_the_new_hierarchy
 
 def test_a_code_without_an_embedding_is_read_as_its_equivalent_before_its_ancestors():
     others = {"common": ["rare"], "new": ["unplaced", "rare", "common"], "rare": ["common"], "unplaced": ["new"]}
-    assert read(Settings(), equivalents=others) == [*["common kind chapter ROOT"] * 3, "UNKNOWN"]
+    assert read(ModelSettings(), equivalents=others) == [*["common kind chapter ROOT"] * 3, "UNKNOWN"]
 
 
 def test_equivalents_run_both_ways_and_reach_newer_codes_and_headings():

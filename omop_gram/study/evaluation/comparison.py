@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.errors import InputError
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 from omop_gram.study.data import splits
 from omop_gram.study.evaluation.accuracy import Figures, accuracies
 from omop_gram.study.evaluation.metrics import Scored, interval, resamples
@@ -26,7 +26,7 @@ def share_of(person_ids: np.ndarray, share: float, seed: int) -> np.ndarray:
     return np.flatnonzero(splits.draws(person_ids, seed, purpose=4) < share)
 
 
-def outcome_trial(study: Experiment, methods: Mapping[str, Settings]) -> Trial:
+def outcome_trial(study: Experiment, methods: Mapping[str, ModelSettings]) -> Trial:
     """Under the case-control design, the test is on matched sets too, as in the paper."""
     training, test = study.training, study.matched_test() if study.design.case_control else study.test
 
@@ -46,7 +46,7 @@ def outcome_trial(study: Experiment, methods: Mapping[str, Settings]) -> Trial:
     return trial
 
 
-def next_visit_trial(study: NextVisitStudy, methods: Mapping[str, Settings]) -> Trial:
+def next_visit_trial(study: NextVisitStudy, methods: Mapping[str, ModelSettings]) -> Trial:
     training = study.parts[0]
     visits = max(settings.max_visits for settings in methods.values())
     baselines = {name: accuracies(study, scorer, visits) for name, scorer in study.baselines().items()}

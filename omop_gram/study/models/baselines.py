@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse, special
 
 from omop_gram.gram.sequences import Sequences
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 from omop_gram.ragged import blocks
 from omop_gram.study.data import splits
 from omop_gram.study.data.histories import AGE_AND_SEX, CONTEXT
@@ -22,7 +22,7 @@ _TREE_DEPTHS = (2, 4)
 
 
 def _features(
-    training: Coded, settings: Settings, seed: int, context: slice
+    training: Coded, settings: ModelSettings, seed: int, context: slice
 ) -> Callable[[Sequences], sparse.csr_array]:
     """Which nodes a history has, then the chosen columns of its context."""
     reader = Reader.learn(training, settings, seed)
@@ -35,7 +35,9 @@ def _features(
     return features
 
 
-def logistic_regression(settings: Settings, context: slice, training: Sample, test: Coded, seed: int) -> np.ndarray:
+def logistic_regression(
+    settings: ModelSettings, context: slice, training: Sample, test: Coded, seed: int
+) -> np.ndarray:
     """Risks, with a ridge penalty chosen by five-fold cross-validation."""
     training = training.take(training.thinned(settings, seed))
     features = _features(training.histories, settings, seed, context)
@@ -50,8 +52,8 @@ def gradient_boosting(training: Sample, test: Coded, seed: int) -> np.ndarray:
     """Risks from all the context and the most telling nodes. Validation picks the trees' depth and number."""
     from sklearn.ensemble import HistGradientBoostingClassifier  # A second to import, and scoring never needs it.
 
-    training = training.take(training.thinned(Settings(), seed))
-    features = _features(training.histories, Settings(), seed, slice(None))
+    training = training.take(training.thinned(ModelSettings(), seed))
+    features = _features(training.histories, ModelSettings(), seed, slice(None))
     matrix, labels, weights = features(training.histories.sequences), training.labels, training.weights
     fit, held = splits.folds(training.person_ids, 5, seed)[0]
     nodes = matrix[fit, : -len(CONTEXT)]
@@ -81,8 +83,8 @@ def _in_blocks(test: Coded, risks: Callable[[Sequences], np.ndarray]) -> np.ndar
 
 
 BASELINES: dict[str, Callable[[Sample, Coded, int], np.ndarray]] = {
-    "logistic regression": partial(logistic_regression, Settings(ancestors="none", min_people=1), AGE_AND_SEX),
+    "logistic regression": partial(logistic_regression, ModelSettings(ancestors="none", min_people=1), AGE_AND_SEX),
     # It has all the model's inputs, so the network gets no credit for what the hierarchy alone gives.
-    "logistic regression with ancestors": partial(logistic_regression, Settings(), slice(None)),
+    "logistic regression with ancestors": partial(logistic_regression, ModelSettings(), slice(None)),
     "gradient boosting": gradient_boosting,
 }

@@ -7,7 +7,7 @@ import pandas as pd
 
 from omop_gram.gram.glove import starting_embeddings
 from omop_gram.gram.model import Gram
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 from omop_gram.gram.tasks import Task
 from omop_gram.gram.training import Trainer
 from omop_gram.progress import bar
@@ -26,7 +26,12 @@ class Ensemble:
 
 
 def train_ensemble(
-    task: Task, ancestors: Ragged, settings: Settings, folds: list[Fold], seed: int, checkpoints: Path | None = None
+    task: Task,
+    ancestors: Ragged,
+    settings: ModelSettings,
+    folds: list[Fold],
+    seed: int,
+    checkpoints: Path | None = None,
 ) -> Ensemble:
     basic = None
     if settings.glove:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from omop_gram.gram.sequences import Sequences
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 from omop_gram.study.models.vocabulary import Coded, ModelVocabulary
 
 
@@ -19,7 +19,7 @@ class Reader:
     visit_range: np.ndarray  # rows: lowest, highest
 
     @classmethod
-    def learn(cls, training: Coded, settings: Settings, seed: int) -> Self:
+    def learn(cls, training: Coded, settings: ModelSettings, seed: int) -> Self:
         used = slice(None if settings.context else 0)
         context = training.sequences.context[:, used].astype(np.float64)
         visits = training.sequences.visit_context[training.sequences.visits_used(), used]

@@ -11,7 +11,7 @@ from scipy import sparse, special
 from omop_gram.gram.model import Gram
 from omop_gram.gram.scoring import outcome_logits
 from omop_gram.gram.sequences import Sequences
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 from omop_gram.gram.tasks import Outcome
 from omop_gram.ragged import Ragged
 from omop_gram.study.data import splits
@@ -57,7 +57,7 @@ class Sample:
     def take(self, rows: np.ndarray) -> Sample:
         return Sample(self.histories.take(rows), self.entries.iloc[rows], self.horizons)
 
-    def thinned(self, settings: Settings, seed: int) -> np.ndarray:
+    def thinned(self, settings: ModelSettings, seed: int) -> np.ndarray:
         """The rows of as many people as have about LINEAR_ROWS, or LINEAR_VALUES codes and ancestors in all."""
         histories, count = self.histories, len(self.labels)
         some = histories.sequences.take(np.linspace(0, count - 1, 200, dtype=int)).codes()
@@ -70,7 +70,7 @@ class Sample:
 
 @dataclass(frozen=True)
 class RiskModel:
-    settings: Settings
+    settings: ModelSettings
     reader: Reader
     networks: list[Gram]
     linear: np.ndarray  # weights of the nodes, the context and 1; none without a linear path
@@ -126,7 +126,7 @@ def linear_features(scaled: Sequences, ancestors: Ragged, width: int) -> sparse.
 
 
 def train_risk_model(
-    sample: Sample, settings: Settings, seed: int, checkpoints: Path | None = None
+    sample: Sample, settings: ModelSettings, seed: int, checkpoints: Path | None = None
 ) -> tuple[RiskModel, pd.DataFrame]:
     """The model and its learning curves. All that it learns comes from `sample`."""
     histories, labels = sample.histories, sample.labels

@@ -15,7 +15,7 @@ from omop_gram.errors import InputError
 from omop_gram.files import write_text
 from omop_gram.files.formats import Format
 from omop_gram.gram.model import Gram
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 from omop_gram.gram.training import best_device
 from omop_gram.study.data.histories import CONTEXT, VISIT_CONTEXT
 from omop_gram.study.data.outcome_signs import OutcomeSigns
@@ -129,7 +129,7 @@ def load_model(folder: Path) -> SavedModel:
     described, arrays = FORMAT.migrated((described, safetensors.load(weights)), described["format_version"], folder)
     if described["features"] != _FEATURES:
         raise InputError(f"The model in {folder} reads other features than this release computes. Retrain it.")
-    settings = Settings(**described["settings"])
+    settings = ModelSettings(**described["settings"])
     reader = Reader(ModelVocabulary(**described["vocabulary"]), arrays["context_scale"], arrays["visit_range"])
     networks = []
     for member in range(settings.members):

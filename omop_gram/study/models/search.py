@@ -6,12 +6,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from omop_gram.gram.settings import Settings
+from omop_gram.gram.settings import ModelSettings
 
 log = logging.getLogger(__name__)
 
 
-def random_search(start: Settings, trials: int, seed: int, loss_of: Callable[[Settings], float]) -> Settings:
+def random_search(
+    start: ModelSettings, trials: int, seed: int, loss_of: Callable[[ModelSettings], float]
+) -> ModelSettings:
     """The best of `start` and `trials` draws around it. Each is judged by a single network, so that it is cheap."""
     if not trials:
         return start
@@ -22,7 +24,7 @@ def random_search(start: Settings, trials: int, seed: int, loss_of: Callable[[Se
     return candidates[int(np.argmin(losses))]
 
 
-def _drawn(start: Settings, random: np.random.Generator) -> Settings:
+def _drawn(start: ModelSettings, random: np.random.Generator) -> ModelSettings:
     """The paper's presets draw from the paper's sizes."""
     sizes = (100, 200, 300, 400, 500) if start.embedding >= 100 else (16, 32, 48, 64, 96, 128)
     embedding, hidden, attention = random.choice(sizes, 3).tolist()

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from omop_gram.errors import InputError
 from omop_gram.gram.sequences import Sequences
-from omop_gram.gram.settings import Ancestors, Settings
+from omop_gram.gram.settings import Ancestors, ModelSettings
 from omop_gram.ragged import Ragged
 from omop_gram.study.data.records import AncestorsByCode, Meanings
 
@@ -39,7 +39,7 @@ class ModelVocabulary:
     reads_equivalents: bool = True  # which a model of format 1 does not
 
     @classmethod
-    def learn(cls, training: Coded, settings: Settings, seed: int) -> Self:
+    def learn(cls, training: Coded, settings: ModelSettings, seed: int) -> Self:
         sequences = training.sequences.longest()
         visits = sequences.visits.take(sequences.visits_used())
         counts = np.bincount(visits.values, minlength=len(training.meanings.codes))
