@@ -118,6 +118,13 @@ def _with_stored(options: dict[str, Any]) -> dict[str, Any]:
     context = click.get_current_context()
     stored = configured_options(context, context.meta["path"], SHARED, options.get("study"))
     unset = [name for name in stored if context.get_parameter_source(name) == ParameterSource.DEFAULT]
+    if "save_model" in options:  # A flag that says to score, or to train, beats a file that says the other.
+        beaten = (
+            ["save_model", "keep_better", "baseline_score"]
+            if options["model"]
+            else ["model"] * bool(options["save_model"])
+        )
+        unset = [name for name in unset if name not in beaten]
     options = options | {name: stored[name] for name in unset}
     for option in context.meta["required"]:
         if options[option.name] is None:

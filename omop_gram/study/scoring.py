@@ -76,13 +76,13 @@ def score(source: Source, model: SavedModel, asked: Design, explained: Callable[
 
 
 def _with_earlier_outcomes(source: Source, origin: Origin) -> Source:
-    """Those of the outcome cohort, if there is one here, or else those that the records show."""
+    """Those of the outcome cohort, if there is one here, and those that the records show, since it may be stale."""
     if not source.outcome_is_cohort and not origin.signs.can_tell and origin.design.lookback_days != 0:
         raise InputError(
             f"The model predicts {origin.outcome_name} of the warehouse where it was trained, and the diagnoses "
             "do not show who has that outcome already. Give that cohort's id here with --outcome-cohort."
         )
-    if source.outcome_is_cohort and not origin.signs.is_heart_failure:
+    if source.outcome_is_cohort and not origin.signs.is_heart_failure and origin.design.lookback_days is not None:
         return source
     earlier = [source.outcomes] * source.outcome_is_cohort + [origin.signs.outcomes(source)]
     return replace(source, outcomes=pd.concat(earlier))

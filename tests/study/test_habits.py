@@ -14,7 +14,7 @@ from omop_gram.study.data.observation import kind_of_periods, last_day
 from omop_gram.study.data.population import scored_population, study_population
 from omop_gram.study.data.records import as_dates
 from omop_gram.study.definition import Design
-from tests.study.hospitals import QUICK, hospital, omop, opened, source_of
+from tests.study.hospitals import QUICK, cohort, hospital, omop, opened, source_of
 
 END = pd.Timestamp("2020-12-29")
 
@@ -96,6 +96,30 @@ def test_the_end_of_the_data_survives_stray_dates_late_deaths_and_periods_that_r
     source = source_of(tables | changed)
     assert as_dates(source.end_of_data) == END
     assert not source.records.people.person_id[scored_population(source, Design()).entries.person].isin(alive).any()
+
+
+def test_periods_that_begin_before_the_records_or_end_a_day_late_change_nothing():
+    tables = omop()
+    periods = tables["observation_period"].copy()
+    periods.loc[periods.observation_period_end_date.idxmax(), "observation_period_end_date"] += pd.Timedelta(days=1)
+    periods["observation_period_start_date"] = pd.Timestamp("1975-01-01")
+    usual, odd = source_of(tables), source_of(tables | {"observation_period": periods})
+    assert len(scored_population(odd, Design()).entries) == len(scored_population(usual, Design()).entries)
+    assert as_dates(study_population(odd, Design()).entries.day.min()) > pd.Timestamp("2012-12-01")
+
+
+def test_an_outcome_cohort_that_stops_early_or_runs_late_moves_follow_up_but_not_the_day_of_scoring():
+    stays = omop(2500)["cohort"].query("cohort_definition_id == 2")
+    stale, late = END - pd.Timedelta(days=730), END + pd.to_timedelta(range(1, 301), "D")
+    for rows, last in [
+        (stays[stays.cohort_start_date <= stale], stale),
+        (pd.concat([stays, cohort(2, [1], late[150:151])]), END),
+        (pd.concat([stays, cohort(2, range(1, 301), late)]), late[-1]),
+    ]:
+        source = source_of(omop(2500) | {"cohort": rows}, outcome_cohort=2)
+        entries = study_population(source, Design()).entries
+        assert as_dates(source.today) == END
+        assert abs(pd.Timestamp((entries.day + entries.days).max(), unit="D") - last) < pd.Timedelta(days=7)
 
 
 @pytest.mark.parametrize("per_day", [0.5, 5, 500])

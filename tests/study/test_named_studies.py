@@ -24,8 +24,9 @@ def test_a_second_study_leaves_the_first_alone_and_neither_takes_the_others_outc
     Path("omop-gram.toml").write_text(
         "[predict]\nmembers = 1\nmax-epochs = 1\nfolds = 1\n"
         "[study.re-admission]\ntarget-cohort = 1\noutcome-cohort = 2\nhorizon-days = [180, 90]\nlookback-days = 0\n"
+        'save-model = "again"\n'
     )
-    summary = cli("predict", "re-admission", "--save-model", "again", "--json").json
+    summary = cli("predict", "re-admission", "--json").json
     with omop_gram.connect() as warehouse:
         for table in (
             tables.HF_PREDICTION,
@@ -40,11 +41,15 @@ def test_a_second_study_leaves_the_first_alone_and_neither_takes_the_others_outc
         "duckdb:///warehouse.duckdb", "SELECT horizon_days, AVG(risk) FROM omop_gram.re_admission_prediction GROUP BY 1"
     )
     assert dict(stored) == pytest.approx({180: 0.11, 90: 0.055}, rel=0.25)  # A stay a year for every four or five.
+    assert cli("predict", "re-admission", "--model", "again", "--json").json["model_id"] == summary["model_id"]
     Path("omop-gram.toml").unlink()
     for arguments, message in [
         (["predict-hf", "--outcome-cohort", 2], "holds risks of heart failure"),
         (["predict-hf", "--model", "again"], "holds risks of heart failure"),
         (["predict", "re-admission", "--outcome-cohort", 1], "holds risks of cohort 2"),
+        (["predict", "re-admission", "--model", "again", "--outcome-cohort", 1], "holds risks of cohort 2"),
+        (["predict-hf", "--save-model", "again"], "holds the model of the study re_admission"),
+        (["predict", "stroke", "--model", trained.model], "predicts heart failure"),
         (["predict", "stroke"], "needs an outcome"),
         (["predict", "next"], "share its tables"),
         (["predict", "a; DROP"], "A study's name"),

@@ -96,9 +96,11 @@ def predict(
         raise InputError("--model only scores, so it takes neither --save-model, --keep-better nor --baseline-score.")
     if keep_better and not save_model:
         raise InputError("--keep-better compares with the model in the folder that --save-model names.")
+    if as_of and study.design.case_control and not model:
+        raise InputError("Matching looks at what came later, so --case-control does not go with --as-of.")
     saved, current = _loaded(Path(model), study) if model else None, None
     if save_model:
-        check_destination(Path(save_model))
+        check_destination(Path(save_model), study.name)
         current = load_model(Path(save_model)) if keep_better and holds_model(Path(save_model)) else None
 
     results, is_given = warehouse.results, study.cohorts.outcome is not None
@@ -114,6 +116,12 @@ def predict(
             origin = origin_of(study, experiment)
             outcome = register.require_outcome(results, study, origin, None, is_given=True)
             developed = develop(study, experiment, origin, None if current and current.origin.is_biased else current)
+        if (
+            outcome == HEART_FAILURE
+            and not study.defaults_to_heart_failure
+            and developed.model.origin.study != study.name
+        ):
+            raise InputError(f"The model predicts heart failure, and is not of the study {study.name}. Use predict-hf.")
         if study.name == HF and outcome != HEART_FAILURE:
             log.warning("The hf_* tables will hold risks of %s, which does not look like heart failure.", outcome)
         if (tested := developed.evaluation) and developed.replaced:

@@ -66,7 +66,7 @@ def validate(
         study or saved.origin.study, cohorts, Design(periods=periods), reporting=Reporting(threshold=threshold)
     )
     if recalibrate:
-        check_destination(Path(recalibrate))
+        check_destination(Path(recalibrate), saved.origin.study)
     with results.run("validate") as run:
         chosen = register.with_known_outcome(results, chosen, saved)
         if chosen.cohorts.outcome is None and not saved.origin.signs.is_heart_failure:

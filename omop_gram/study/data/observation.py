@@ -62,6 +62,24 @@ def end_of_data(flows: list[np.ndarray], periods_end: int | None) -> int:
     return periods_end if silence <= _WEEK or silence * _daily_rate(flow) < _MISSABLE else last
 
 
+def enrolment_end(ends: np.ndarray) -> int:
+    """The day on which the periods of those who have not left all end. A few that end just after it are ignored."""
+    last = last_day(ends)
+    counts = pd.Series(ends[(ends <= last) & (ends > last - YEAR // 2)]).value_counts()
+    return int(max(counts.index[counts >= max(_TELLING_SHARE * len(ends), _MISSABLE)], default=last))
+
+
+def runs_beyond(days: np.ndarray, day: int) -> bool:
+    """Whether more than a few strays come after the day."""
+    return bool((days > day).sum() >= _MISSABLE)
+
+
+def stop_before(days: np.ndarray, day: int) -> int | None:
+    """The last day of a flow that has been silent until `day` for too long to be chance."""
+    last = last_day(days)
+    return last if day - last > _WEEK and (day - last) * _daily_rate(days) >= 2 * _MISSABLE else None
+
+
 def _daily_rate(days: np.ndarray) -> float:
     """Lately, but short of the last tenth, where the strays are."""
     middle, late = np.quantile(days, [0.5, 0.9])

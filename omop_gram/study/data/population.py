@@ -11,6 +11,7 @@ import pandas as pd
 
 from omop_gram.ragged import ranges
 from omop_gram.study.data.follow_up import CENSORED, DEATH, OUTCOME
+from omop_gram.study.data.observation import stop_before
 from omop_gram.study.data.records import NEVER, YEAR, as_dates
 from omop_gram.study.data.scope import Scope
 from omop_gram.study.data.source import Source
@@ -19,6 +20,7 @@ from omop_gram.study.definition import Design
 log = logging.getLogger(__name__)
 
 CURRENT_DAYS = 2 * YEAR  # Where leaving is not recorded, someone with a diagnosis this recent is a patient still.
+_SLOW_START = 31  # days by which the first diagnoses may follow the true start of the records
 _AROUND_DEATH = 30  # days by which enrolment may end before a death, or a diagnosis be dated after it
 
 
@@ -48,7 +50,8 @@ def study_population(source: Source, design: Design, scope: Scope | None = None,
     if source.cohort is not None:
         first, entries = "Entries of the target cohort", source.cohort
     else:
-        first, entries = "Yearly index dates", _yearly(source, end) if day is None else _everyone(source, day)
+        first = "Yearly index dates"
+        entries = _yearly(source, design, min(end, source.today)) if day is None else _everyone(source, day)
     entries = _followed(_with_periods(entries, source), source, design, end)
     study = at_risk(Population(entries).keep(first), source, design, scope)
     study = study.keep("No outcome before the time at risk", study.entries.is_new)
@@ -126,6 +129,11 @@ def _end_of_follow_up(source: Source, design: Design) -> int:
         dates = as_dates(end), as_dates(source.declared_end)
         log.warning("The records end on %s. The periods run to %s, and are trusted that nothing happened.", *dates)
         end = source.declared_end
+    elif source.outcome_is_cohort:
+        stop = stop_before(source.outcomes.known.to_numpy(), source.end_of_diagnoses)
+        if stop is not None and earliest + design.gap_days + design.horizon_days <= stop:
+            log.warning("The outcome cohort stops on %s, so follow-up does too. Generate it again.", as_dates(stop))
+            end = stop
     return end if source.as_of is None else min(end, source.as_of)
 
 
@@ -133,7 +141,7 @@ def _everyone(source: Source, day: int) -> pd.DataFrame:
     return pd.DataFrame({"person": np.arange(len(source.records.people)), "day": day})
 
 
-def _yearly(source: Source, end: int) -> pd.DataFrame:
+def _yearly(source: Source, design: Design, end: int) -> pd.DataFrame:
     """Whole years before the end, so that they fall in the season of scoring. No visit has a say in these dates."""
     periods = source.periods
     last = np.minimum(periods.end, _deaths(source, periods))
@@ -141,7 +149,8 @@ def _yearly(source: Source, end: int) -> pd.DataFrame:
         last = np.minimum(
             last, source.records.seen.latest.reindex(periods.person, fill_value=-NEVER).to_numpy() + CURRENT_DAYS
         )
-    fewest, most = np.maximum(-((last.to_numpy() - end) // YEAR), 1), (end - periods.start.to_numpy()) // YEAR
+    start = np.maximum(periods.start.to_numpy(), source.start_of_diagnoses + design.washout(False) - _SLOW_START)
+    fewest, most = np.maximum(-((last.to_numpy() - end) // YEAR), 1), (end - start) // YEAR
     counts = np.maximum(most - fewest + 1, 0)
     return pd.DataFrame(
         {"person": np.repeat(periods.person.to_numpy(), counts), "day": end - YEAR * ranges(fewest, counts)}

@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from omop_gram.errors import InputError
-from omop_gram.study.data.observation import LONGEST_SILENCE, PeriodKind, end_of_data, last_day
+from omop_gram.study.data.observation import (
+    LONGEST_SILENCE,
+    PeriodKind,
+    end_of_data,
+    enrolment_end,
+    last_day,
+    runs_beyond,
+)
 from omop_gram.study.data.records import NEVER, Meanings, Records, as_dates
 
 _FURTHEST_AHEAD = 31  # days beyond the end of the data
@@ -49,13 +56,26 @@ class Source:
     @cached_property
     def end_of_data(self) -> int:
         """Deaths count only where they are the outcome: a linked register may run years beyond the diagnoses."""
-        flows = [self.records.seen.latest.to_numpy(), *[self.outcomes.known.to_numpy()] * self.outcome_is_cohort]
-        return end_of_data(flows, self._enrolment_end)
+        known = self.outcomes.known.to_numpy()
+        if self.outcome_is_cohort and runs_beyond(known, self.end_of_diagnoses):
+            return end_of_data([self.records.seen.latest.to_numpy(), known], self._enrolment_end)
+        return self.end_of_diagnoses
+
+    @cached_property
+    def end_of_diagnoses(self) -> int:
+        return end_of_data([self.records.seen.latest.to_numpy()], self._enrolment_end)
+
+    @cached_property
+    def start_of_diagnoses(self) -> int:
+        """Periods may begin years before it, when no outcome could have been recorded."""
+        return -last_day(-self.records.seen.earliest.to_numpy())
 
     @property
     def today(self) -> int:
-        """The day on which people are scored."""
-        return self.end_of_data if self.as_of is None else self.as_of
+        """The day on which people are scored. After the last diagnoses, everyone would seem to have stayed away."""
+        if self.as_of is not None:
+            return self.as_of
+        return self.end_of_diagnoses if self.cohort is None else self.end_of_data
 
     @property
     def declared_end(self) -> int:
@@ -86,4 +106,4 @@ class Source:
         if self.period_kind == "events" or periods.empty:
             return None
         is_alive = self.records.people.death.to_numpy()[periods.person] == NEVER
-        return last_day(periods[is_alive | ~is_alive.any()].groupby("person").end.max().to_numpy())
+        return enrolment_end(periods[is_alive | ~is_alive.any()].groupby("person").end.max().to_numpy())

@@ -19,15 +19,11 @@ _SHOWN = {"auroc": "AUROC", "brier": "Brier score", "observed_over_expected": "o
 def risk_meaning(origin: Origin) -> str:
     """In one sentence, what the model's risk is the chance of."""
     design, signs = origin.design, origin.signs
-    what = (
-        "death"
-        if signs.is_death
-        else origin.outcome_name
-        if signs.is_heart_failure
-        else f"an entry into {origin.outcome_name}"
-    )
+    event = "a death of" if signs.is_death else "an entry into"
+    what = origin.outcome_name if signs.is_heart_failure else f"{event} {origin.outcome_name}"
     verb = "first recorded" if design.lookback_days is None and not signs.is_death else "recorded"
-    alive = "" if signs.is_death else ", before death" if design.deaths == "keep" else ", if the person survives them"
+    competing = "any other death" if signs.is_death else "death"
+    alive = f", before {competing}" if design.deaths == "keep" else ", if the person survives them"
     where = RISK_CONDITIONS[origin.scope.periods]
     return f"The risk is the chance that {what} is {verb} in {_window(design)}{alive}{where}."
 

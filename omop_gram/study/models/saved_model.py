@@ -108,10 +108,10 @@ def holds_model(folder: Path) -> bool:
     return (folder / DESCRIPTION_FILE).exists()
 
 
-def check_destination(folder: Path) -> None:
-    """Fails now, not after training, and never overwrites what is no model of ours."""
-    if holds_model(folder):
-        _read_description(folder)
+def check_destination(folder: Path, study: str) -> None:
+    """Fails now, not after training, and never overwrites another study's model or what is no model of ours."""
+    if holds_model(folder) and (other := _read_description(folder).get("origin", {}).get("study", study)) != study:
+        raise InputError(f"{folder} holds the model of the study {other}. Choose another folder.")
     probe = folder / ".writable"
     write_text(probe, "")
     probe.unlink()

@@ -19,9 +19,8 @@ def study_names(results: Results) -> list[str]:
 
 def with_known_outcome(results: Results, study: Study, model: SavedModel | None) -> Study:
     """Fills in the outcome cohort with which the study, or else the model, was last run here."""
-    if study.cohorts.outcome is not None or (
-        model.origin.signs.is_heart_failure if model else study.defaults_to_heart_failure
-    ):
+    has_default = model.origin.signs.is_heart_failure if model else study.defaults_to_heart_failure
+    if study.cohorts.outcome is not None or (has_default and study.name == HF):
         return study
     known = results.read(STUDY).sort_values("run_id")
     known = known[(known.study == study.name) | (known.model_id == (model and model.id))].dropna(
@@ -33,7 +32,7 @@ def with_known_outcome(results: Results, study: Study, model: SavedModel | None)
             return replace(
                 study, cohorts=replace(study.cohorts, outcome=int(last.outcome_cohort), table=last.cohort_table)
             )
-    if not model:
+    if not model and not has_default:
         raise InputError(f"The study {study.name} needs an outcome. Give its cohort's id with --outcome-cohort.")
     return study
 
@@ -42,11 +41,16 @@ def require_outcome(results: Results, study: Study, origin: Origin, model_id: st
     """The name of the outcome here, which must be the study's own. `is_given` says that the user named its cohort."""
     known = results.read(STUDY)
     outcome = study.cohorts.outcome_name if is_given and not origin.signs.is_heart_failure else origin.outcome_name
-    outcome = next(iter(known.outcome[known.model_id == model_id]), outcome)
+    of_model = known[(known.model_id == model_id) & (known.outcome_cohort.isna() | (not is_given))]
+    outcome = next(iter(of_model.outcome), outcome)
     earlier = set(known.outcome[known.study == study.name]) or _before_the_register(results, study, outcome)
-    if others := earlier - {outcome}:
+    others, asked = earlier - {outcome}, outcome
+    if is_given and study.name != HF and not others:  # Two cohorts may both look like heart failure.
+        asked, cohorts = study.cohorts.outcome_name, known.outcome_cohort[known.study == study.name].dropna()
+        others = {f"cohort {int(number)}" for number in cohorts if number != study.cohorts.outcome}
+    if others:
         raise InputError(
-            f"The study {study.name} holds risks of {others.pop()}, so it cannot take those of {outcome}. "
+            f"The study {study.name} holds risks of {others.pop()}, so it cannot take those of {asked}. "
             "Give this study a name of its own: `omop-gram predict NAME`."
         )
     return outcome
