@@ -18,6 +18,14 @@ ENDLESS_ON_SPARK = "SELECT MAX(id % 7) AS n FROM RANGE(10000000000000)"
 AT_ONCE_SECONDS = 10  # On a busy machine. The queries take hours.
 
 
+@pytest.fixture(autouse=True)
+def hears_ctrl_c():
+    """Tests that a script starts in the background would be deaf to it, and the endless queries would go on."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
 def test_a_sigterm_that_a_library_swallows_is_repeated_but_not_while_cleaning_up():
     done = []
 
