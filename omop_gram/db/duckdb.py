@@ -1,8 +1,7 @@
 """The embedded engine."""
 
 import os
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import parse_qsl
@@ -11,12 +10,12 @@ import duckdb
 import pyarrow as pa
 
 from omop_gram.db.database import BATCH_ROWS, Database, Tables
+from omop_gram.db.stoppable import Stoppable
 from omop_gram.db.templates import TableName
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
 
 # Left alone, DuckDB takes 80% of the machine before it spills to disk, and leaves none for the model.
 USUAL_BYTES, ROOMY_BYTES, BYTES_A_THREAD = 10**9, 5 * 10**9, 5 * 10**8
-INTERRUPT_SECONDS = 0.05
 
 
 class DuckDB(Database):
@@ -35,7 +34,8 @@ class DuckDB(Database):
                 raise InputError(f"There is no folder {Path(path).parent} for the DuckDB file.")
         self._read_only = exists and (read_only or not os.access(path, os.W_OK))
         self._in_transaction = False
-        self._worker = ThreadPoolExecutor(1)
+        # DuckDB looks for signals only between tasks, and one task may be a whole scan.
+        self._stoppably = Stoppable(lambda: self._connection.interrupt())
         with self._explained():
             self._connection = duckdb.connect(":memory:" if read_only and not exists else path, self._read_only)
             self._execute("SET autoinstall_known_extensions = false; SET enable_progress_bar = false")
@@ -84,16 +84,6 @@ class DuckDB(Database):
         with self._stoppably(lambda: self._connection.sql(sql).to_arrow_reader(BATCH_ROWS)) as reader:
             while (batch := self._stoppably(lambda: next(reader, None))) is not None:
                 yield batch.select(schema.names).cast(schema)
-
-    def _stoppably[T](self, work: Callable[[], T]) -> T:
-        """On another thread, because DuckDB looks for signals only between tasks, and one task may be a whole scan."""
-        running = self._worker.submit(work)
-        try:
-            return running.result()
-        finally:
-            while not running.done():
-                self._connection.interrupt()
-                wait([running], INTERRUPT_SECONDS)
 
     def _insert(self, table: TableName, batch: pa.RecordBatch) -> None:
         self._connection.register("arriving", pa.Table.from_batches([batch]))
@@ -144,5 +134,5 @@ class DuckDB(Database):
         return privilege == "SELECT" or os.access(file if file.exists() else file.parent, os.W_OK)
 
     def close(self) -> None:
-        self._worker.shutdown()
+        self._stoppably.close()
         self._connection.close()

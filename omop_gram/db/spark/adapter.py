@@ -18,6 +18,7 @@ from omop_gram.db.database import BATCH_ROWS, Database, Tables
 from omop_gram.db.file_lock import file_lock
 from omop_gram.db.spark import publishing, sessions
 from omop_gram.db.spark.publishing import Version, spelled
+from omop_gram.db.stoppable import Stoppable
 from omop_gram.db.templates import TableName, sql_type
 from omop_gram.errors import InputError, OmopGramError, UnreachableError
 
@@ -35,6 +36,8 @@ class Spark(Database):
         self._listed: dict[tuple[str, ...], set[TableName]] = {}  # The catalog is slow, so a run asks it once.
         self._columns: dict[TableName, dict[str, str]] = {}
         self._in_transaction = False
+        # After a signal, PySpark waits for the job whose rows it was collecting.
+        self._stoppably = Stoppable(lambda: self._session.interruptAll())
         with self._explained():
             self._session = sessions.open_session(dsn, create=create)
             self.default_schema = (self._session.catalog.currentCatalog(), self._session.catalog.currentDatabase())
@@ -74,7 +77,7 @@ class Spark(Database):
         rows = self._read(dialects.parsed(sql)).selectExpr(
             [_cast(column.name, _type(column.type)) for column in schema]
         )
-        yield from rows.toArrow().cast(schema).to_batches(BATCH_ROWS)
+        yield from self._stoppably(rows.toArrow).cast(schema).to_batches(BATCH_ROWS)
 
     def _insert(self, table: TableName, batch: pa.RecordBatch) -> None:
         rows = self._frame(pa.Table.from_batches([batch]))
@@ -259,6 +262,7 @@ class Spark(Database):
     def close(self) -> None:
         """A local Spark takes long to start, so it stays until the program ends."""
         self._versions.clear()
+        self._stoppably.close()
         if self._is_remote:
             self._session.stop()
 
