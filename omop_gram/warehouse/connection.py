@@ -9,7 +9,7 @@ from typing import Any, Self
 import pyarrow as pa
 
 from omop_gram.db import Database, Sql, TableName, open_database
-from omop_gram.errors import InputError, OmopGramError
+from omop_gram.errors import InputError, OmopGramError, UnreachableError
 from omop_gram.settings import Access, Settings
 from omop_gram.warehouse import tables
 from omop_gram.warehouse.results.binding import CdmLocation
@@ -46,8 +46,8 @@ class Warehouse:
 
     def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
         self.close()
-        # A signal can strike in mid-statement, and leave the connection unfit to mark the run.
-        if isinstance(error, KeyboardInterrupt) and "results" in self.__dict__ and self.results.has_run:
+        # A signal can strike in mid-statement, come out as any error, and leave the connection unfit to mark the run.
+        if "results" in self.__dict__ and self.results.unended_runs and not isinstance(error, UnreachableError):
             with suppress(OmopGramError), closing(Warehouse(self.settings, "results")) as again:
                 again.results.mark_unfinished()
 

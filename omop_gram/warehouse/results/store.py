@@ -54,6 +54,7 @@ class Results:
         self._record: RunRecord | None = None
         self._along: Run | None = None
         self._last_id = 0
+        self.unended_runs: set[int] = set()  # Ours that the table may still show as running.
         self._is_bound = False
         self._once: dict[str, Any] = {}
         self._formats: dict[str, int] = {}  # What has been looked up since the last run began.
@@ -192,10 +193,6 @@ class Results:
             self._once[name] = work()
         return self._once[name]
 
-    @property
-    def has_run(self) -> bool:
-        return self._last_id > 0
-
     def mark_unfinished(self) -> None:
         with self._lock():
             self._prepare()
@@ -218,6 +215,7 @@ class Results:
     def _recorded(self, command: str) -> Iterator[Run]:
         self._last_id += 1
         record = RunRecord(self._last_id, command, self._settings)
+        self.unended_runs.add(record.id)
         self.write(RUN, record.row("running"))
         run = Run(record.id, self._along.outputs if self._along else [])
         outer, self._record, self._along = self._record, record, None
@@ -227,11 +225,13 @@ class Results:
             with self.db.transaction():
                 self._publish(run, record)
                 self.write(RUN, record.row("done"), replacing={"run_id": record.id})
+            self.unended_runs.discard(record.id)
         except BaseException as error:
             # Only our own messages are known to hold no password and no patient's data.
             cause = str(error) if isinstance(error, OmopGramError) else type(error).__name__
             with suppress(OmopGramError):  # If the database is gone, the next run marks this one.
                 self.write(RUN, record.row("failed", cause), replacing={"run_id": record.id})
+                self.unended_runs.discard(record.id)
             raise
         finally:
             self._record = outer
