@@ -14,6 +14,7 @@ from omop_gram import demo
 from omop_gram.study.heart_failure import is_heart_failure
 from omop_gram.warehouse import Migration, ResultTable
 from omop_gram.warehouse.extract import loinc
+from omop_gram.warehouse.extract.placeholder_dates import RealDates
 from omop_gram.warehouse.results.tables import extraction as staged
 from omop_gram.warehouse.schemas import columns
 from omop_gram.warehouse.studies import reading as cohorts
@@ -162,7 +163,8 @@ def _study_omop(warehouse, dsn):
     period = {"observation_period_id": 1, "person_id": 1, "observation_period_end_date": "2019-01-01"}
     load_rows(dsn, observation_period=[period])
     warehouse.refresh()
-    (ends,) = warehouse.query("omop/period_end", columns(date="end_date last_visit last_condition")).to_pylist()
+    last_days = columns(date="end_date last_visit last_condition")
+    (ends,) = warehouse.query("omop/period_end", last_days, real=RealDates()).to_pylist()
     assert list(ends.values()) == [day("2019-01-01"), day("2017-06-01"), day("2018-03-04")]
 
 
