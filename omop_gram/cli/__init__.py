@@ -4,6 +4,7 @@ import atexit
 import gc
 import json
 import re
+import sys
 from itertools import dropwhile, pairwise
 
 import click
@@ -42,7 +43,12 @@ def main() -> None:
     """Map lab codes to LOINC and predict heart failure, on an OMOP or i2b2 warehouse."""
     # Collecting garbage among pandas's and torch's modules, as they load and at the end, is 0.3 s of every command.
     gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # Torch's optimisers import it, and it reports what is not collected as a leak.
+        gc.freeze()
 
 
 for command in [*warehouse.COMMANDS, *labs.COMMANDS, *prediction.COMMANDS, *job.COMMANDS]:
