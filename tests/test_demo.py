@@ -94,6 +94,7 @@ def test_the_demo_never_adds_to_other_data(cli, dsn):
 def test_the_guides_commands_run_in_its_folder(cli, in_its_folder, monkeypatch, guide):
     monkeypatch.setenv("OMOP_GRAM_MAX_EPOCHS", "1")
     monkeypatch.setenv("OMOP_GRAM_MEMBERS", "1")
+    monkeypatch.setenv("OMOP_GRAM_FOLDS", "1")
     blocks = re.findall(r"```(sh|python)\n(.+?)```", (DOCS / guide).read_text("utf-8"), re.DOTALL)
     assert blocks
     for language, text in blocks:

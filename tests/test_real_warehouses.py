@@ -46,7 +46,7 @@ def test_from_exports_to_risks(cli, shared, duckdb_dsn, postgres_dsn, source, de
     for dsn in (duckdb_dsn, postgres_dsn):
         cli("load", shared / "data/omop" / source, "--dsn", dsn)
         assert cli("build-ccs", "--dsn", dsn, "--json").json["icd_coverage"] >= 0.99
-        cli("predict-hf", *design, "--members", 1, "--max-epochs", 2, "--dsn", dsn)
+        cli("predict-hf", *design, "--members", 1, "--max-epochs", 2, "--folds", 1, "--dsn", dsn)
     same_on_both((duckdb_dsn, postgres_dsn), [*TABLES, HF_PREDICTION])
     risks = read(duckdb_dsn, HF_PREDICTION).risk
     assert len(risks) > 5000

@@ -66,7 +66,8 @@ def run_demo(
         omop_gram.extract(warehouse, dictionary=folder / "dictionary.csv")
         omop_gram.build_ccs(warehouse)
         mapped = omop_gram.map_labs(warehouse, review=folder / "review.usagi.csv", page=folder / "review.html")
-        predicted = omop_gram.predict_hf(warehouse, save_model=folder / "model")
+        # Cross-validation would take six times as long, to sharpen figures that mean nothing here.
+        predicted = omop_gram.predict_hf(warehouse, save_model=folder / "model", folds=1)
         report = omop_gram.write_report(warehouse, folder / "report.html")
     if is_in_folder and not (folder / FILE).exists():
         write_text(folder / FILE, _SETTINGS)
