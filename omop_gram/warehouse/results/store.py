@@ -82,11 +82,11 @@ class Results:
         """Refuses a table of that name that is not ours, that a newer release wrote, or that is of another CDM."""
         if table.name not in _BOOKKEEPING and not (self._record and self._is_bound):
             refuse_another(self.bound_cdm() or self.cdm, self.cdm, self.schema[-1])
+        if self._record and table.name in self._formats:
+            return self._formats[table.name]
         present = {stored.name for stored in self.db.tables(self.schema) if stored.schema == self.schema}
         if table.name not in present:
             return None
-        if self._record and table.name in self._formats:
-            return self._formats[table.name]
         formats = (
             self._select(self.name(TABLE_FORMAT), TABLE_FORMAT, table_name=table.name)
             if TABLE_FORMAT.name in present
@@ -227,6 +227,7 @@ class Results:
                 self.write(RUN, record.row("done"), replacing={"run_id": record.id})
             self.unended_runs.discard(record.id)
         except BaseException as error:
+            self._formats.clear()  # Tables that the run made may have been rolled back.
             # Only our own messages are known to hold no password and no patient's data.
             cause = str(error) if isinstance(error, OmopGramError) else type(error).__name__
             with suppress(OmopGramError):  # If the database is gone, the next run marks this one.
