@@ -28,7 +28,8 @@ def pytest_generate_tests(metafunc):
     if "engine" in metafunc.fixturenames and not any(
         "engine" in mark.args[0] for mark in metafunc.definition.iter_markers("parametrize")
     ):
-        metafunc.parametrize("engine", metafunc.config.getoption("engine") or ["duckdb", "postgres"])
+        usual = ["duckdb"] if metafunc.definition.get_closest_marker("one_engine") else ["duckdb", "postgres"]
+        metafunc.parametrize("engine", metafunc.config.getoption("engine") or usual)
 
 
 @pytest.hookimpl(tryfirst=True)

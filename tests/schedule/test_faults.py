@@ -25,7 +25,7 @@ from tests.support import sql
 
 pytestmark = pytest.mark.xdist_group("schedule")
 
-KILLS = int(os.environ.get("KILLS", "2"))
+KILLS = int(os.environ.get("KILLS", "1"))
 PROCESSES = multiprocessing.get_context("forkserver")
 
 

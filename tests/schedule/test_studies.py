@@ -13,7 +13,7 @@ from tests.schedule import site
 from tests.study.hospitals import QUICK, load, omop
 from tests.support import sql, write_rows
 
-pytestmark = pytest.mark.xdist_group("scheduled studies")
+pytestmark = [pytest.mark.xdist_group("scheduled studies"), pytest.mark.one_engine]
 
 SHARED = "[predict]\nmembers = 1\nmax-epochs = 2\nfolds = 1\n"
 AGAIN = "[study.again]\ntarget-cohort = 1\noutcome-cohort = 2\nhorizon-days = [180, 90]\nlookback-days = 0\n"

@@ -246,11 +246,17 @@ def test_one_message_names_every_faulty_row_and_nothing_is_written(site):
     assert not decisions(site)
 
 
-@pytest.mark.parametrize("written", ["50,971", "50.971", "50\xa0971", "50971.0"])
+@pytest.mark.parametrize("written", ["50,971", "50.971", "50\xa0971"])
 def test_a_code_that_was_formatted_as_a_number_is_refused(duckdb_site, written):
     duckdb_site.sql("UPDATE measurement SET measurement_source_value = '50971' WHERE measurement_id = 1")
     with pytest.raises(InputError, match=r"row 2: .*some have '50971'"):
         duckdb_site.apply(row(written, POTASSIUM))
+
+
+def test_a_code_that_was_held_as_a_float_is_read_without_its_decimal(duckdb_site):
+    duckdb_site.sql("UPDATE measurement SET measurement_source_value = '50971' WHERE measurement_id = 1")
+    duckdb_site.apply(row("50971.0", POTASSIUM))
+    assert duckdb_site.maps() == {"50971": POTASSIUM}
 
 
 def test_taken_ids_are_passed_over(site):
