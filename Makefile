@@ -3,13 +3,16 @@ PYTHON ?= $(shell command -v python3.15 || echo python3)
 TORCH_INDEX ?=
 BIN = .venv/bin
 
-.PHONY: demo test lint faults install
+.PHONY: demo test test-slow lint faults install
 
 demo: .venv/.installed
 	$(BIN)/omop-gram demo
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadgroup
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadgroup -m "not slow"
+
+test-slow: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n auto --dist loadgroup -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -49,6 +49,7 @@ def dying(db, monkeypatch, statements):
     monkeypatch.setattr(db._session, "sql", counted)
 
 
+@pytest.mark.slow
 def test_a_run_that_dies_at_any_statement_leaves_whole_tables_and_the_next_makes_them_agree(
     spark_server, spark_dsn, monkeypatch
 ):
@@ -155,6 +156,7 @@ def test_zoned_times_are_read_in_the_sessions_zone_and_its_settings_stay(spark_s
     assert names(spark_server, "default") == {"measurement"}
 
 
+@pytest.mark.slow
 def test_the_whole_job_gives_the_same_proposals_and_risks_as_on_duckdb(spark_dsn):
     here, there = (
         omop_gram.run_demo(name, patients=800, **dsn) for name, dsn in [("a", {}), ("b", {"dsn": spark_dsn})]
@@ -181,6 +183,7 @@ def test_a_server_that_is_down_is_unreachable_and_its_token_is_not_printed(monke
 
 
 @pytest.mark.usefixtures("spark_server")
+@pytest.mark.slow
 def test_a_local_warehouse_outlives_the_command_that_made_it():
     def run(*arguments):
         dsn = "spark:///lake?spark.driver.extraJavaOptions=-XX:TieredStopAtLevel=1"

@@ -23,9 +23,9 @@ from omop_gram.cli import main
 from tests.schedule import site
 from tests.support import sql
 
-pytestmark = pytest.mark.xdist_group("schedule")
+pytestmark = [pytest.mark.xdist_group("schedule"), pytest.mark.slow]
 
-KILLS = int(os.environ.get("KILLS", "1"))
+KILLS = int(os.environ.get("KILLS", "2"))
 PROCESSES = multiprocessing.get_context("forkserver")
 
 

@@ -9,7 +9,7 @@ from omop_gram.study.data.splits import is_held_out
 from tests.schedule import site
 from tests.support import sql
 
-pytestmark = pytest.mark.xdist_group("schedule")
+pytestmark = [pytest.mark.xdist_group("schedule"), pytest.mark.one_engine]
 
 
 @pytest.fixture

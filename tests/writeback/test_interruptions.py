@@ -52,6 +52,7 @@ def apply_until_killed(dsn, file, number):
     Site(dsn).call("apply", file, backfill=True)
 
 
+@pytest.mark.slow
 def test_a_kill_before_any_write_leaves_everything_as_it_was(dsn):
     site = Site(dsn).create()
     site.apply(row("K", SODIUM), backfill=True)
@@ -70,6 +71,7 @@ def test_a_kill_before_any_write_leaves_everything_as_it_was(dsn):
 
 
 @pytest.mark.parametrize("stage", ["apply", "undo"])
+@pytest.mark.slow
 def test_without_transactions_the_same_command_finishes_what_was_cut_short(duckdb_site, monkeypatch, stage):
     def run():
         duckdb_site.apply(*CHANGES, backfill=True) if stage == "apply" else duckdb_site.call("undo")
