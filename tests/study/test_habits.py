@@ -19,9 +19,11 @@ from tests.study.hospitals import QUICK, cohort, hospital, omop, opened, source_
 END = pd.Timestamp("2020-12-29")
 
 
-@pytest.mark.parametrize("habits", ["enrolment+sick_leave", "ehr+few_deaths+sick_leave", "no_periods"])
-def test_stored_risks_are_true(habits):
-    made = demo.generate(6000, labs=False, habits=habits.split("+"))
+@pytest.mark.parametrize(
+    ("habits", "people"), [("enrolment+sick_leave", 6000), ("ehr+few_deaths+sick_leave", 12_000), ("no_periods", 6000)]
+)
+def test_stored_risks_are_true(habits, people):
+    made = demo.generate(people, labs=False, habits=habits.split("+"))
     with opened(demo.as_omop(made)) as warehouse:
         result = omop_gram.predict_hf(warehouse, explain=False, **QUICK | {"members": 3, "max_epochs": 2})
     figures = judged(result.predictions, made.truth)
